@@ -1,0 +1,116 @@
+"""The bars of one or many tickers on one clock."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from feeds.extra import Extra
+
+BAR_COLUMNS = ("open", "high", "low", "close", "volume")
+_ARRAYS = (*BAR_COLUMNS, "true_open", "unadjusted")
+
+
+@dataclass(frozen=True)
+class Panel:
+    """What a `UniverseSignal` sees: tables of dates x tickers, NaN where a ticker has no bar."""
+
+    open: pd.DataFrame
+    high: pd.DataFrame
+    low: pd.DataFrame
+    close: pd.DataFrame
+    volume: pd.DataFrame
+    extras: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class Market:
+    """Adjusted bars as arrays of dates x tickers, NaN where a ticker has no bar."""
+
+    index: pd.DatetimeIndex
+    tickers: tuple[str, ...]
+    open: np.ndarray
+    high: np.ndarray
+    low: np.ndarray
+    close: np.ndarray
+    volume: np.ndarray  # 0 where the source has none
+    true_open: np.ndarray  # False where the open is missing or only repeats the last close
+    unadjusted: np.ndarray  # quoted price / adjusted price; 1 where that is not known
+    extras: tuple[Extra, ...] = ()
+    source: str = "bars in memory"
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def from_bars(cls, bars: Mapping[str, pd.DataFrame], **details: Any) -> "Market":
+        """Align checked bars. Columns `true_open` and `unadjusted` are used if they are there."""
+        first, *others = (frame.index for frame in bars.values())
+        index = first.append(others).unique().sort_values() if others else first
+        shape = (len(index), len(bars))
+        arrays = {name: np.full(shape, np.nan) for name in BAR_COLUMNS}
+        arrays |= {"true_open": np.ones(shape, bool), "unadjusted": np.ones(shape)}
+        for column, frame in enumerate(bars.values()):
+            rows = slice(None) if len(frame) == len(index) else index.get_indexer(frame.index)
+            for name in arrays.keys() & set(frame.columns):
+                arrays[name][rows, column] = frame[name].to_numpy()
+        return cls(index.rename("date"), tuple(bars), **arrays, **details)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @cached_property
+    def has_bar(self) -> np.ndarray:
+        return ~np.isnan(self.close)
+
+    @cached_property
+    def extra_columns(self) -> pd.DataFrame:
+        joined = [extra.on(self.index) for extra in self.extras]
+        return pd.concat(joined, axis=1) if joined else pd.DataFrame(index=self.index)
+
+    def bars(self, ticker: str | None = None) -> pd.DataFrame:
+        """A fresh copy of one ticker's bars (by default the first one's), with the extras."""
+        column = 0 if ticker is None else self.tickers.index(ticker)
+        present = self.has_bar[:, column]
+        rows = slice(None) if present.all() else present
+        values = np.stack([getattr(self, name)[rows, column] for name in BAR_COLUMNS])
+        frame = pd.DataFrame(values.T, self.index[rows], _BAR_LABELS.copy(), copy=False)
+        return pd.concat([frame, self.extra_columns[rows]], axis=1) if self.extras else frame
+
+    def panel(self) -> Panel:
+        """A fresh copy of all the bars, as dates x tickers."""
+        tables = (
+            pd.DataFrame(getattr(self, name), self.index, list(self.tickers), copy=True)
+            for name in BAR_COLUMNS
+        )
+        return Panel(*tables, extras=self.extra_columns.copy())  # type: ignore[misc]
+
+    def head(self, count: int) -> "Market":
+        """The market as it stood after `count` dates. Tickers not yet listed keep their column."""
+        index = self.index[:count]
+        arrays: dict[str, Any] = {name: getattr(self, name)[:count] for name in _ARRAYS}
+        extras = tuple(extra.until(index[-1]) for extra in self.extras)
+        return replace(self, index=index, extras=extras, **arrays)
+
+    def select(self, tickers: Sequence[str]) -> "Market":
+        """Only these tickers, on the dates when one of them has a bar."""
+        columns = [self.tickers.index(ticker) for ticker in tickers]
+        rows = np.flatnonzero(self.has_bar[:, columns].any(axis=1))
+        cells = np.ix_(rows, columns)
+        arrays: dict[str, Any] = {name: getattr(self, name)[cells] for name in _ARRAYS}
+        return replace(self, index=self.index[rows], tickers=tuple(tickers), **arrays)
+
+    @cached_property
+    def sha256(self) -> str:
+        """A fingerprint of the dates, prices and extras, whatever file they came from."""
+        digest = hashlib.sha256(self.index.as_unit("us").asi8.tobytes())
+        for name in BAR_COLUMNS:
+            digest.update(np.ascontiguousarray(getattr(self, name)).data)
+        if self.extras:
+            digest.update(self.extra_columns.to_numpy(float).tobytes())
+        return digest.hexdigest()
+
+
+_BAR_LABELS = pd.Index(BAR_COLUMNS)  # building an Index costs more than the rest of `bars`

@@ -1,0 +1,118 @@
+"""Seeded markets for tests and benchmarks: fat tails, clustered volatility and opening gaps."""
+
+from typing import Any, Literal
+
+import numba
+import numpy as np
+import pandas as pd
+
+from feeds.market import Market
+
+Pattern = Literal["trend", "momentum", "reversal", "weekday"]
+
+_OVERNIGHT_VARIANCE_SHARE = 0.2
+_TAIL_DEGREES_OF_FREEDOM = 5
+_TREND_BARS = 60
+_PERSISTENCE = 0.97
+_REACTION = 0.07
+
+
+def simulate_market(
+    bars: int = 2000,
+    tickers: int = 1,
+    *,
+    seed: int = 0,
+    drift: float = 0.0003,
+    volatility: float = 0.012,
+    skew: float = 0.0,
+    leverage: float = 0.0,
+    correlation: float = 0.3,
+    pattern: Pattern | None = None,
+    strength: float = 0.0,
+    freq: str = "B",
+) -> Market:
+    """Simulate tickers `SIM0`, `SIM1`... Without a pattern, every bar's expected return is `drift`.
+
+    `drift` and `volatility` are a bar's. A `skew` below 0 (to -1) makes falls longer than rises.
+    A `leverage` above 0 (to 1) makes falls raise volatility more than rises do. Patterns:
+
+    - `trend`: a drift of +-`strength` a bar, which switches about every 60 bars;
+    - `momentum`, `reversal`: the session repeats, or undoes, `strength` times the last bar's return;
+    - `weekday`: Mondays lose `strength` and Fridays gain it.
+    """
+    random = np.random.default_rng(seed)
+    index = pd.date_range("2000-01-03", periods=bars, freq=freq, name="date")
+    shape = (bars, tickers)
+
+    def shocks() -> np.ndarray:
+        own, common = _unit_shocks(random, shape, skew), _unit_shocks(random, (bars, 1), skew)
+        return own if tickers == 1 else (1 - correlation) ** 0.5 * own + correlation**0.5 * common
+
+    night, day = shocks(), shocks()
+    reach = np.abs(random.standard_normal((2, *shape)))
+    activity = random.standard_normal(shape)
+    mean = np.full(shape, drift)
+    if pattern == "trend":
+        switches = np.cumsum(random.random(shape) < 1 / _TREND_BARS, axis=0)
+        mean += strength * (-1.0) ** (switches + random.integers(2, size=tickers))
+    elif pattern == "weekday":
+        weekday = index.dayofweek.to_numpy()[:, None]
+        mean += strength * ((weekday == 4).astype(float) - (weekday == 0))
+    echo = {"momentum": strength, "reversal": -strength}.get(pattern or "", 0.0)
+
+    open_, close, sigma = _walk(night, day, mean, volatility, leverage, echo)
+    return Market(
+        index,
+        tuple(f"SIM{number}" for number in range(tickers)),
+        open=open_,
+        high=np.maximum(open_, close) * np.exp(0.4 * sigma * reach[0]),
+        low=np.minimum(open_, close) * np.exp(-0.4 * sigma * reach[1]),
+        close=close,
+        volume=np.round(1e6 * sigma / volatility * np.exp(0.3 * activity)),
+        true_open=np.ones(shape, bool),
+        unadjusted=np.ones(shape),
+        source=f"simulated market, seed {seed}",
+    )
+
+
+def simulate_bars(bars: int = 2000, **options: Any) -> pd.DataFrame:
+    """One ticker of `simulate_market`, as a table of bars."""
+    return simulate_market(bars, **options).bars()
+
+
+def _unit_shocks(random: np.random.Generator, shape: tuple[int, int], skew: float) -> np.ndarray:
+    """Mean 0 and variance 1: Student's t, mixed with an exponential that skews it."""
+    freedom = _TAIL_DEGREES_OF_FREEDOM
+    symmetric = random.standard_t(freedom, shape) * ((freedom - 2) / freedom) ** 0.5
+    return (1 - skew**2) ** 0.5 * symmetric + skew * (random.standard_exponential(shape) - 1)
+
+
+@numba.njit(cache=True)
+def _walk(
+    night: np.ndarray,
+    day: np.ndarray,
+    mean: np.ndarray,
+    volatility: float,
+    leverage: float,
+    echo: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Opens, closes and volatility under a GJR-GARCH(1,1) variance."""
+    open_, close, sigma = np.empty_like(day), np.empty_like(day), np.empty_like(day)
+    night_scale, day_scale = _OVERNIGHT_VARIANCE_SHARE**0.5, (1 - _OVERNIGHT_VARIANCE_SHARE) ** 0.5
+    for ticker in range(day.shape[1]):
+        price, variance, last_return = 100.0, volatility**2, 0.0
+        for bar in range(len(day)):
+            scale = min(variance**0.5, 8 * volatility)
+            gap = max(scale * night_scale * night[bar, ticker], -0.5)
+            move = max(scale * day_scale * day[bar, ticker], -0.5)
+            open_[bar, ticker] = price * (1 + gap)
+            after = open_[bar, ticker] * (1 + mean[bar, ticker] + echo * last_return + move)
+            close[bar, ticker], sigma[bar, ticker] = after, scale
+            last_return, price = after / price - 1, after
+            reaction = _REACTION * (1 + leverage if gap + move < 0 else 1 - leverage)
+            variance = (
+                (1 - _PERSISTENCE) * volatility**2
+                + reaction * (gap + move) ** 2
+                + (_PERSISTENCE - _REACTION) * variance
+            )
+    return open_, close, sigma

@@ -1,0 +1,3 @@
+from .base import Signal as Signal
+from .base import UniverseSignal as UniverseSignal
+from .model import Model as Model

@@ -1,0 +1,71 @@
+"""The two kinds of signal: for one ticker at a time, and for many at once."""
+
+from typing import Any
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+
+from feeds.errors import InputError
+from feeds.market import Panel
+
+
+class _ParametersType(type(BaseModel)):  # type: ignore[misc]
+    def __new__(
+        cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any], **options: Any
+    ) -> type:
+        from pydantic import PydanticUserError
+
+        try:
+            return super().__new__(cls, name, bases, namespace, **options)
+        except PydanticUserError as error:
+            bare = [
+                key for key in namespace if f"`{key} = " in str(error) or f"'{key}'" in str(error)
+            ]
+            if error.code not in ("model-field-missing-annotation", "model-field-overridden"):
+                raise
+            value = namespace[bare[0]]
+            raise InputError(
+                f"{name}.{bare[0]} needs a type: write `{bare[0]}: {type(value).__name__} = {value!r}`."
+            ) from None
+
+
+class Parameters(BaseModel, metaclass=_ParametersType):
+    """Typed, frozen fields. They feed `--param`, listings, sweeps and the run record."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        arbitrary_types_allowed=True,
+        use_attribute_docstrings=False,
+        protected_namespaces=(),
+        defer_build=True,
+    )
+
+
+class Signal(Parameters):
+    """A rule for one ticker. Given several tickers it runs on each, with an equal share."""
+
+    def generate(self, bars: pd.DataFrame) -> pd.Series:
+        """The target weight in [-1, 1] known at each close; a bool counts as 0 or 1.
+
+        Leading NaN is warm-up. A later NaN keeps the previous target. Do not shift the result:
+        the engine fills at the next open.
+        """
+        raise InputError(f"{type(self).__name__} needs a method `generate(self, bars)`.")
+
+    def bars_needed(self) -> int | None:
+        """How many bars come before the first target, if known. Used in messages only."""
+        return None
+
+
+class UniverseSignal(Parameters):
+    """A rule that sees many tickers at once."""
+
+    def generate(self, panel: Panel) -> pd.DataFrame:
+        """Weights in the portfolio as dates x tickers, with the timing and NaN of a `Signal`."""
+        raise InputError(f"{type(self).__name__} needs a method `generate(self, panel)`.")
+
+    def bars_needed(self) -> int | None:
+        """How many bars come before the first target, if known. Used in messages only."""
+        return None

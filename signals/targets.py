@@ -1,0 +1,66 @@
+"""Runs any kind of signal over a market."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from feeds.errors import InputError
+from feeds.market import Market
+from signals.base import Signal, UniverseSignal
+from signals.model import Model, Walk, walk_forward
+from signals.outputs import as_weights, carry_forward, check_range
+
+AnySignal = Signal | UniverseSignal
+
+
+@dataclass(frozen=True)
+class Targets:
+    """`values` is dates x tickers: NaN in warm-up, and the target in force after it."""
+
+    values: np.ndarray
+    share: float  # the part of the portfolio that a target of 1 stands for
+    walks: dict[str, Walk] = field(default_factory=dict)
+
+
+def compute_targets(signal: AnySignal, market: Market, keep_walks: bool = False) -> Targets:
+    """With `keep_walks`, a model's fits are kept for the look-ahead guard and the report."""
+    if isinstance(signal, UniverseSignal):
+        return Targets(carry_forward(_universe_weights(signal, market)), share=1.0)
+    values = np.full(market.close.shape, np.nan)
+    walks = {}
+    for column, ticker in enumerate(market.tickers):
+        bars = market.bars(ticker)
+        if bars.empty:
+            continue
+        rows = slice(None) if len(bars) == len(market) else market.has_bar[:, column]
+        if keep_walks and isinstance(signal, Model) and type(signal).generate is Model.generate:
+            walks[ticker] = walk_forward(signal, bars)
+            values[rows, column] = walks[ticker].targets
+        else:
+            values[rows, column] = ticker_targets(signal, bars)
+    return Targets(carry_forward(values), 1 / len(market.tickers), walks)
+
+
+def ticker_targets(signal: Signal, bars: pd.DataFrame) -> np.ndarray:
+    """One ticker's checked targets, with later NaN filled by the previous target."""
+    output = signal.generate(bars.copy(deep=False))
+    return carry_forward(as_weights(output, bars.index, f"{type(signal).__name__}.generate"))
+
+
+def _universe_weights(signal: UniverseSignal, market: Market) -> np.ndarray:
+    what = f"{type(signal).__name__}.generate"
+    output = signal.generate(market.panel())
+    if isinstance(output, np.ndarray) and output.shape == market.close.shape:
+        output = pd.DataFrame(output, market.index, list(market.tickers))
+    if not (
+        isinstance(output, pd.DataFrame)
+        and output.index.is_unique
+        and output.index.isin(market.index).all()
+        and output.columns.isin(market.tickers).all()
+    ):
+        raise InputError(f"{what} must return a DataFrame with the dates and tickers of the panel.")
+    aligned = output.reindex(index=market.index, columns=list(market.tickers))
+    weights = np.ascontiguousarray(aligned.to_numpy(float, na_value=np.nan))
+    check_range(weights, market.index, what)
+    return weights
