@@ -1,6 +1,11 @@
 from .backtrader_feed import BarsFeed as BarsFeed
 from .errors import InputError as InputError
+from .folders import home as home
+from .loading import load_market as load_market
 from .market import Market as Market
 from .market import Panel as Panel
+from .options import parse_date as parse_date
 from .simulator import simulate_bars as simulate_bars
 from .simulator import simulate_market as simulate_market
+from .tables.table import Table as Table
+from .tables.table import read_table as read_table
