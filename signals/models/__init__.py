@@ -1,0 +1,1 @@
+"""The mined models, each a `Model` that is trained walk-forward."""

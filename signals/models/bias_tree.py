@@ -1,0 +1,272 @@
+"""The two-layer bias decision tree, after Wang and Chan (2006)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise, product
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+
+from signals import indicators
+from signals.model import Model
+from signals.models.bias_nodes import GaussianNode, Learner, Node
+from signals.models.labels import forward_return
+from signals.models.scorecard import Tally, pooled, score, score_leaves
+from signals.models.trees import Grid, Tree
+
+_FIRST_LAYER = f"layer 1's chance{indicators.PERCENT}"
+_BUYS, _ANY_BAR = "both layers pass", "any bar"
+_NO_CASES = Tally(0, 0)
+_TUNING_GRID = (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
+_TUNING_SHARE = 0.3
+_TUNING_BUYS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class BiasFit:
+    """Two nodes in series. A layer is None where the window gave it nothing to learn from."""
+
+    up: Node | None
+    buy: Node | None
+    up_threshold: float
+    buy_threshold: float
+    min_gain: float
+    bought: Tally = _NO_CASES  # training bars that both layers pass, and how many then rose
+    overall: Tally = _NO_CASES
+
+    def chances(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's posterior in layer 1 and in layer 2."""
+        nothing = np.zeros(len(X))
+        up = nothing if self.up is None else self.up.probability(X)
+        return up, nothing if self.buy is None else self.buy.probability(_with_chance(X, up))
+
+    def buys(self, X: np.ndarray) -> np.ndarray:
+        up, buy = self.chances(X)
+        return (up >= self.up_threshold) & (buy >= self.buy_threshold) & (self.up is not None)
+
+
+class BiasTree(Model):
+    """Layer 1 picks the bars likely to rise; layer 2 keeps those likely to rise by enough.
+
+    The bias is in the thresholds: a layer says yes only when its posterior reaches one, which
+    above 0.5 trades missed rises for fewer bad purchases.
+    """
+
+    horizon: int = Field(20, ge=1, description="bars over which a rise is measured")
+    min_gain: float | None = Field(
+        None,
+        ge=0,
+        lt=1,
+        description="return that layer 2 asks for; by default a quarter of a standard deviation",
+    )
+    up_threshold: float = Field(0.55, ge=0, le=1, description="chance of a rise to pass layer 1")
+    buy_threshold: float = Field(0.55, ge=0, le=1, description="chance of min_gain to pass layer 2")
+    tune: bool = Field(False, description="choose both thresholds on the window's latest bars")
+    node: Literal["tree", "gaussian"] = Field("tree", description="the classifier in each layer")
+    max_depth: int = Field(2, ge=1, le=30, description="most conditions in a tree's rule")
+    min_leaf: int = Field(30, ge=1, description="fewest training bars behind a tree's rule")
+    shrinkage: float = Field(0.3, gt=0, le=1, description="a Gaussian node's regularisation")
+    folds: int = Field(3, ge=2, le=20, description="purged folds that pick layer 2's training bars")
+
+    label_lookback: ClassVar[int | None] = 0
+
+    @model_validator(mode="after")
+    def _window_holds_labels(self) -> Self:
+        needed = self.horizon + self.min_labels
+        if self.train_bars is not None and self.train_bars < needed:
+            raise ValueError(
+                f"train_bars={self.train_bars} leaves too few bars to learn from with "
+                f"horizon={self.horizon}. Raise train_bars to {needed} or more."
+            )
+        return self
+
+    def features(self, bars: pd.DataFrame) -> pd.DataFrame:
+        close = bars["close"]
+        fractions = [indicators.average_gap(close, window) for window in (5, 10, 20, 60)]
+        fractions += [indicators.past_return(close, window) for window in (5, 20)]
+        return indicators.table(
+            *map(indicators.in_percent, fractions),
+            indicators.rsi(close, 14),
+            indicators.stochastic(bars, 9),
+            indicators.volume_ratio(bars["volume"], 20),
+        )
+
+    def label(self, bars: pd.DataFrame) -> pd.Series:
+        return forward_return(bars["close"], self.horizon)
+
+    def learner(self, X: np.ndarray, y: np.ndarray, names: Sequence[str]) -> Learner:
+        """A function that fits a node on chosen rows. Override it to use another classifier."""
+        if self.node == "gaussian":
+            return lambda rows: GaussianNode.fit(X[rows], y[rows], names, self.shrinkage)
+        grid = Grid.of(X, names)
+        return lambda rows: grid.grow(
+            y, rows, max_depth=self.max_depth, min_leaf=self.min_leaf, seed=self.seed
+        )
+
+    def fit(self, X: pd.DataFrame, y: pd.Series) -> BiasFit:
+        values, returns, names = X.to_numpy(float), y.to_numpy(float), X.columns.tolist()
+        thresholds = self.up_threshold, self.buy_threshold
+        if self.tune:
+            thresholds = self._tuned_thresholds(values, returns, names) or thresholds
+        fitted = self._fit_layers(values, returns, names, *thresholds)
+        rose = returns > 0
+        return replace(fitted, bought=Tally.of(rose[fitted.buys(values)]), overall=Tally.of(rose))
+
+    def decide(self, fitted: BiasFit, X: pd.DataFrame) -> np.ndarray:
+        return fitted.buys(X.to_numpy(float))
+
+    def explain(self, fitted: BiasFit) -> str:
+        if fitted.up is None:
+            return "Prices only rose, or never rose, in the training window: nothing to learn."
+        lines = [
+            f"Layer 1: is the close higher {self.horizon} bars later? "
+            f"Pass at a chance of {fitted.up_threshold:.0%} or more.",
+            *_describe(fitted.up, fitted.up_threshold, "pass", "rose"),
+            f"Layer 2, for bars that pass: is it more than {_percent(fitted.min_gain)} higher? "
+            f"Buy at a chance of {fitted.buy_threshold:.0%} or more.",
+        ]
+        if fitted.buy is None:
+            lines.append("Layer 1 passed too few bars out of fold for layer 2 to learn from.")
+        else:
+            lines += _describe(fitted.buy, fitted.buy_threshold, "buy", "gained that much")
+        return "\n".join(lines)
+
+    def reason(self, fitted: BiasFit, row: pd.DataFrame) -> str:
+        if fitted.up is None:
+            return self.explain(fitted)
+        values = row.to_numpy(float)
+        up, _ = fitted.chances(values)
+        first = "Layer 1: " + _reason(fitted.up, values, fitted.up_threshold, "pass", "rose")
+        if up[0] < fitted.up_threshold:
+            return first
+        if fitted.buy is None:
+            return f"{first}. Layer 2 had too few bars to learn from."
+        outcome = f"gained over {_percent(fitted.min_gain)}"
+        second = _reason(fitted.buy, _with_chance(values, up), fitted.buy_threshold, "buy", outcome)
+        return f"{first}. Layer 2: {second}"
+
+    def assess(self, fitted: BiasFit, X: pd.DataFrame, y: pd.Series) -> pd.DataFrame:
+        """A hit is a rise, except in layer 2's rules, where it is a gain above `min_gain`."""
+        values, returns = X.to_numpy(float), y.to_numpy(float)
+        rose, bought = returns > 0, fitted.buys(values)
+        rows = [
+            score(rule, says, training, Tally.of(rose[chosen]))
+            | {"later_mean_return": returns[chosen].mean() if chosen.any() else np.nan}
+            for rule, says, training, chosen in (
+                (_BUYS, "buy", fitted.bought, bought),
+                (_ANY_BAR, "baseline", fitted.overall, np.ones(len(y), bool)),
+            )
+        ]
+        if isinstance(fitted.up, Tree):
+            says = _verdicts(fitted.up.posterior, fitted.up_threshold, "pass", "layer 1: ")
+            rows += score_leaves(fitted.up, says, values, rose)
+        if isinstance(fitted.buy, Tree):
+            up, _ = fitted.chances(values)
+            passed = up >= fitted.up_threshold
+            says = _verdicts(fitted.buy.posterior, fitted.buy_threshold, "buy", "layer 2: ")
+            gained = returns[passed] > fitted.min_gain
+            rows += score_leaves(fitted.buy, says, _with_chance(values, up)[passed], gained)
+        return pd.DataFrame(rows)
+
+    def summarise(self, assessments: pd.DataFrame) -> str:
+        buys, bars = (assessments[assessments["rule"] == rule] for rule in (_BUYS, _ANY_BAR))
+        if not pooled(buys, "later").cases:
+            return "The two layers passed none of the bars that followed their fits."
+        buy_return, any_return = (
+            (rows["later_mean_return"] * rows["later_cases"]).sum() / rows["later_cases"].sum()
+            for rows in (buys, bars)
+        )
+        return (
+            f"On the bars that followed each fit, the close was higher {self.horizon} bars later "
+            f"after {pooled(buys, 'later')} buy signals ({pooled(buys, 'training').rate:.0%} in "
+            f"training), and after {pooled(bars, 'later')} bars in all. The mean return was "
+            f"{buy_return:+.2%} after a buy signal and {any_return:+.2%} after any bar, before "
+            "costs. Neighbouring bars share most of their outcome, so these counts overstate "
+            "the evidence."
+        )
+
+    def _fit_layers(
+        self,
+        X: np.ndarray,
+        returns: np.ndarray,
+        names: list[str],
+        up_threshold: float,
+        buy_threshold: float,
+    ) -> BiasFit:
+        min_gain = float(returns.std() / 4) if self.min_gain is None else self.min_gain
+        rose = returns > 0
+        if rose.all() or not rose.any():
+            return BiasFit(None, None, up_threshold, buy_threshold, min_gain)
+        learn_up = self.learner(X, rose, names)
+        # Layer 2 must meet layer 1's real mistakes, which in-sample posteriors would hide.
+        out_of_fold = np.full(len(X), np.nan)
+        for training, held_out in purged_folds(len(X), self.folds, self.horizon):
+            if len(training) >= self.min_labels:
+                out_of_fold[held_out] = learn_up(training).probability(X[held_out])
+        passed = out_of_fold >= up_threshold
+        buy = None
+        if passed.sum() >= self.min_labels:
+            inputs, gained = _with_chance(X, out_of_fold)[passed], returns[passed] > min_gain
+            buy = self.learner(inputs, gained, [*names, _FIRST_LAYER])(np.arange(len(gained)))
+        return BiasFit(learn_up(np.arange(len(X))), buy, up_threshold, buy_threshold, min_gain)
+
+    def _tuned_thresholds(
+        self, X: np.ndarray, returns: np.ndarray, names: list[str]
+    ) -> tuple[float, float] | None:
+        """The pair with the best purchase accuracy on the latest rows, if any buys enough."""
+        split = round(len(X) * (1 - _TUNING_SHARE))
+        end = split - self.horizon
+        if end < self.min_labels:
+            return None
+        lowest = _TUNING_GRID[0]
+        up, buy = self._fit_layers(X[:end], returns[:end], names, lowest, lowest).chances(X[split:])
+        rose = returns[split:] > 0
+        accuracy = {
+            (first, second): rose[bought].mean()
+            for first, second in product(_TUNING_GRID, repeat=2)
+            if (bought := (up >= first) & (buy >= second)).sum() >= _TUNING_BUYS
+        }
+        return max(accuracy, key=accuracy.__getitem__, default=None)
+
+
+def purged_folds(rows: int, folds: int, horizon: int) -> Iterator[tuple[np.ndarray, slice]]:
+    """Consecutive blocks, each with the rows outside it whose labels do not overlap its own."""
+    for start, stop in pairwise(rows * fold // folds for fold in range(folds + 1)):
+        before, after = np.arange(start - horizon), np.arange(stop + horizon, rows)
+        yield np.concatenate([before, after]), slice(start, stop)
+
+
+def _with_chance(X: np.ndarray, chance: np.ndarray) -> np.ndarray:
+    return np.column_stack([X, 100 * chance])
+
+
+def _percent(fraction: float) -> str:
+    return f"{100 * fraction:.2g}%"
+
+
+def _verdicts(chances: np.ndarray, threshold: float, yes: str, prefix: str = "") -> np.ndarray:
+    return np.where(chances >= threshold, prefix + yes, prefix + "stay out")
+
+
+def _leaf_rules(tree: Tree, threshold: float, yes: str, outcome: str) -> dict[int, str]:
+    says = _verdicts(tree.posterior, threshold, yes)
+    return {
+        leaf: f"{rule} -> {says[leaf]}: {tree.record(leaf)} {outcome}"
+        for leaf, rule in tree.rules().items()
+    }
+
+
+def _describe(node: Node, threshold: float, yes: str, outcome: str) -> list[str]:
+    if isinstance(node, Tree):
+        return list(_leaf_rules(node, threshold, yes, outcome).values())
+    return node.describe(outcome, "did not") if isinstance(node, GaussianNode) else []
+
+
+def _reason(node: Node, row: np.ndarray, threshold: float, yes: str, outcome: str) -> str:
+    if isinstance(node, Tree):
+        return _leaf_rules(node, threshold, yes, outcome)[node.leaves_of(row)[0]]
+    chance = node.probability(row)
+    says = _verdicts(chance, threshold, yes)[0]
+    return f"a chance of {chance[0]:.0%} where {threshold:.0%} is needed -> {says}"

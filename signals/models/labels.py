@@ -1,0 +1,24 @@
+"""What happened next. These look ahead, so they belong in `label` and never in `features`."""
+
+import numpy as np
+import pandas as pd
+
+
+def forward_return(close: pd.Series, horizon: int) -> pd.Series:
+    """The return from each close to the one `horizon` bars later; NaN until that has come."""
+    prices = close.to_numpy()
+    return _padded(prices[horizon:] / prices[:-horizon] - 1, close.index)
+
+
+def forward_mean_return(close: pd.Series, horizon: int) -> pd.Series:
+    """The return from each close to the mean of the next `horizon`; NaN until they have come."""
+    prices = close.to_numpy()
+    known = max(len(prices) - horizon, 0)
+    gains = sum(prices[ahead : ahead + known] - prices[:known] for ahead in range(1, horizon + 1))
+    return _padded(gains / horizon / prices[:known], close.index)
+
+
+def _padded(known: np.ndarray, index: pd.Index) -> pd.Series:
+    labels = np.full(len(index), np.nan)
+    labels[: len(known)] = known
+    return pd.Series(labels, index, copy=False)
