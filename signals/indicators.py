@@ -84,6 +84,11 @@ def in_percent(fraction: pd.Series) -> pd.Series:
     return pd.Series(100 * fraction.to_numpy(), fraction.index, name=f"{fraction.name}{PERCENT}")
 
 
+def name_and_unit(column: str) -> tuple[str, str]:
+    """A column's name in words, and the sign that follows its values: "%" or nothing."""
+    return column.removesuffix(PERCENT), "%" if column.endswith(PERCENT) else ""
+
+
 def table(*columns: pd.Series) -> pd.DataFrame:
     """Indicators of the same bars side by side, each under its own name."""
     values = np.array([column.to_numpy(float) for column in columns]).T

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from signals.indicators import PERCENT
+from signals.indicators import name_and_unit
 
 
 class Node(Protocol):
@@ -55,11 +55,10 @@ class GaussianNode:
         means = self.densities.means_
         for column in np.argsort(-np.abs(means[1] - means[0]), kind="stable")[:4]:
             if np.isfinite(scale := self.scale[column]):
-                name = self.names[column]
-                unit = "%" if name.endswith(PERCENT) else ""
+                name, unit = name_and_unit(self.names[column])
                 low, high = self.centre[column] + scale * means[:, column]
                 lines.append(
-                    f"{name.removesuffix(PERCENT)} averaged {high:.3g}{unit} where it {yes}, "
+                    f"{name} averaged {high:.3g}{unit} where it {yes}, "
                     f"and {low:.3g}{unit} where it {no}"
                 )
         return lines

@@ -12,8 +12,8 @@ from pydantic import Field, model_validator
 from signals import indicators
 from signals.model import Model
 from signals.models.bias_nodes import GaussianNode, Learner, Node
-from signals.models.labels import forward_return
-from signals.models.scorecard import Tally, pooled, score, score_leaves
+from signals.models.labels import check_window, forward_return
+from signals.models.scorecard import Tally, mean_return, percent, pooled, score, score_leaves
 from signals.models.trees import Grid, Tree
 
 _FIRST_LAYER = f"layer 1's chance{indicators.PERCENT}"
@@ -74,12 +74,7 @@ class BiasTree(Model):
 
     @model_validator(mode="after")
     def _window_holds_labels(self) -> Self:
-        needed = self.horizon + self.min_labels
-        if self.train_bars is not None and self.train_bars < needed:
-            raise ValueError(
-                f"train_bars={self.train_bars} leaves too few bars to learn from with "
-                f"horizon={self.horizon}. Raise train_bars to {needed} or more."
-            )
+        check_window(self, self.horizon, "horizon")
         return self
 
     def features(self, bars: pd.DataFrame) -> pd.DataFrame:
@@ -102,7 +97,12 @@ class BiasTree(Model):
             return lambda rows: GaussianNode.fit(X[rows], y[rows], names, self.shrinkage)
         grid = Grid.of(X, names)
         return lambda rows: grid.grow(
-            y, rows, max_depth=self.max_depth, min_leaf=self.min_leaf, seed=self.seed
+            y,
+            rows,
+            max_depth=self.max_depth,
+            min_leaf=self.min_leaf,
+            criterion="gini",
+            seed=self.seed,
         )
 
     def fit(self, X: pd.DataFrame, y: pd.Series) -> BiasFit:
@@ -124,7 +124,7 @@ class BiasTree(Model):
             f"Layer 1: is the close higher {self.horizon} bars later? "
             f"Pass at a chance of {fitted.up_threshold:.0%} or more.",
             *_describe(fitted.up, fitted.up_threshold, "pass", "rose"),
-            f"Layer 2, for bars that pass: is it more than {_percent(fitted.min_gain)} higher? "
+            f"Layer 2, for bars that pass: is it more than {percent(fitted.min_gain)} higher? "
             f"Buy at a chance of {fitted.buy_threshold:.0%} or more.",
         ]
         if fitted.buy is None:
@@ -143,7 +143,7 @@ class BiasTree(Model):
             return first
         if fitted.buy is None:
             return f"{first}. Layer 2 had too few bars to learn from."
-        outcome = f"gained over {_percent(fitted.min_gain)}"
+        outcome = f"gained over {percent(fitted.min_gain)}"
         second = _reason(fitted.buy, _with_chance(values, up), fitted.buy_threshold, "buy", outcome)
         return f"{first}. Layer 2: {second}"
 
@@ -152,39 +152,31 @@ class BiasTree(Model):
         values, returns = X.to_numpy(float), y.to_numpy(float)
         rose, bought = returns > 0, fitted.buys(values)
         rows = [
-            score(rule, says, training, Tally.of(rose[chosen]))
-            | {"later_mean_return": returns[chosen].mean() if chosen.any() else np.nan}
-            for rule, says, training, chosen in (
-                (_BUYS, "buy", fitted.bought, bought),
-                (_ANY_BAR, "baseline", fitted.overall, np.ones(len(y), bool)),
-            )
+            score(_BUYS, "buy", fitted.bought, rose[bought], returns[bought]),
+            score(_ANY_BAR, "baseline", fitted.overall, rose, returns),
         ]
         if isinstance(fitted.up, Tree):
             says = _verdicts(fitted.up.posterior, fitted.up_threshold, "pass", "layer 1: ")
-            rows += score_leaves(fitted.up, says, values, rose)
+            rows += score_leaves(fitted.up, says, values, rose, returns)
         if isinstance(fitted.buy, Tree):
             up, _ = fitted.chances(values)
             passed = up >= fitted.up_threshold
             says = _verdicts(fitted.buy.posterior, fitted.buy_threshold, "buy", "layer 2: ")
-            gained = returns[passed] > fitted.min_gain
-            rows += score_leaves(fitted.buy, says, _with_chance(values, up)[passed], gained)
+            inputs, gains = _with_chance(values, up)[passed], returns[passed]
+            rows += score_leaves(fitted.buy, says, inputs, gains > fitted.min_gain, gains)
         return pd.DataFrame(rows)
 
     def summarise(self, assessments: pd.DataFrame) -> str:
         buys, bars = (assessments[assessments["rule"] == rule] for rule in (_BUYS, _ANY_BAR))
         if not pooled(buys, "later").cases:
             return "The two layers passed none of the bars that followed their fits."
-        buy_return, any_return = (
-            (rows["later_mean_return"] * rows["later_cases"]).sum() / rows["later_cases"].sum()
-            for rows in (buys, bars)
-        )
         return (
             f"On the bars that followed each fit, the close was higher {self.horizon} bars later "
             f"after {pooled(buys, 'later')} buy signals ({pooled(buys, 'training').rate:.0%} in "
             f"training), and after {pooled(bars, 'later')} bars in all. The mean return was "
-            f"{buy_return:+.2%} after a buy signal and {any_return:+.2%} after any bar, before "
-            "costs. Neighbouring bars share most of their outcome, so these counts overstate "
-            "the evidence."
+            f"{mean_return(buys):+.2%} after a buy signal and {mean_return(bars):+.2%} after any "
+            "bar, before costs. Neighbouring bars share most of their outcome, so these counts "
+            "overstate the evidence."
         )
 
     def _fit_layers(
@@ -242,20 +234,12 @@ def _with_chance(X: np.ndarray, chance: np.ndarray) -> np.ndarray:
     return np.column_stack([X, 100 * chance])
 
 
-def _percent(fraction: float) -> str:
-    return f"{100 * fraction:.2g}%"
-
-
 def _verdicts(chances: np.ndarray, threshold: float, yes: str, prefix: str = "") -> np.ndarray:
     return np.where(chances >= threshold, prefix + yes, prefix + "stay out")
 
 
 def _leaf_rules(tree: Tree, threshold: float, yes: str, outcome: str) -> dict[int, str]:
-    says = _verdicts(tree.posterior, threshold, yes)
-    return {
-        leaf: f"{rule} -> {says[leaf]}: {tree.record(leaf)} {outcome}"
-        for leaf, rule in tree.rules().items()
-    }
+    return tree.sentences(_verdicts(tree.posterior, threshold, yes), outcome)
 
 
 def _describe(node: Node, threshold: float, yes: str, outcome: str) -> list[str]:

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from signals.model import Model
+
 
 def forward_return(close: pd.Series, horizon: int) -> pd.Series:
     """The return from each close to the one `horizon` bars later; NaN until that has come."""
@@ -16,6 +18,16 @@ def forward_mean_return(close: pd.Series, horizon: int) -> pd.Series:
     known = max(len(prices) - horizon, 0)
     gains = sum(prices[ahead : ahead + known] - prices[:known] for ahead in range(1, horizon + 1))
     return _padded(gains / horizon / prices[:known], close.index)
+
+
+def check_window(model: Model, label_bars: int, fields: str) -> None:
+    """For a validator: refuse a training window in which too few labels could ever be known."""
+    needed = label_bars + model.min_labels
+    if model.train_bars is not None and model.train_bars < needed:
+        raise ValueError(
+            f"train_bars={model.train_bars} leaves too few bars to learn from. "
+            f"Raise it to {needed} or more, or lower {fields}."
+        )
 
 
 def _padded(known: np.ndarray, index: pd.Index) -> pd.Series:

@@ -28,8 +28,16 @@ class Tally:
         return f"{self.rate:.0%} of {self.cases:,}" if self.cases else "none"
 
 
-def score(rule: str, says: str, training: Tally, later: Tally) -> dict[str, Any]:
-    """One row of an `assess` table."""
+def percent(fraction: float) -> str:
+    """Three significant digits, so that the small moves of intraday bars stay readable."""
+    return f"{100 * fraction:.3g}%"
+
+
+def score(
+    rule: str, says: str, training: Tally, outcomes: np.ndarray, returns: np.ndarray
+) -> dict[str, Any]:
+    """One row of an `assess` table. `outcomes` and `returns` are those of the later cases."""
+    later = Tally.of(outcomes)
     return {
         "rule": rule,
         "says": says,
@@ -37,20 +45,22 @@ def score(rule: str, says: str, training: Tally, later: Tally) -> dict[str, Any]
         "training_hit_rate": training.rate,
         "later_cases": later.cases,
         "later_hit_rate": later.rate,
+        "later_mean_return": returns.mean() if len(returns) else np.nan,
     }
 
 
 def score_leaves(
-    tree: Tree, verdicts: np.ndarray, X: np.ndarray, outcomes: np.ndarray
+    tree: Tree, verdicts: np.ndarray, X: np.ndarray, outcomes: np.ndarray, returns: np.ndarray
 ) -> list[dict[str, Any]]:
-    """A row for each leaf. `verdicts` says what each node does; `X` and `outcomes` came later."""
+    """A row for each leaf. `verdicts` says what each node does; the other arrays came later."""
     leaves = tree.leaves_of(X)
     return [
         score(
             rule,
             str(verdicts[leaf]),
             Tally(int(tree.cases[leaf]), int(tree.hits[leaf])),
-            Tally.of(outcomes[leaves == leaf]),
+            outcomes[leaves == leaf],
+            returns[leaves == leaf],
         )
         for leaf, rule in tree.rules().items()
     ]
@@ -60,3 +70,9 @@ def pooled(scores: pd.DataFrame, period: str) -> Tally:
     """The total of these rows of `assess` tables, in "training" or "later"."""
     cases = scores[f"{period}_cases"]
     return Tally(int(cases.sum()), round((cases * scores[f"{period}_hit_rate"]).sum()))
+
+
+def mean_return(scores: pd.DataFrame) -> float:
+    """The mean return of all the later cases in these rows of `assess` tables."""
+    cases = scores["later_cases"]
+    return (cases * scores["later_mean_return"]).sum() / cases.sum()

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from signals.indicators import PERCENT
+from signals.indicators import name_and_unit
 
 _LEAF = -1
 
@@ -25,11 +25,11 @@ class Tree:
     hits: np.ndarray  # those of them labelled yes
 
     @classmethod
-    def from_sklearn(cls, classifier: Any, names: Sequence[str]) -> "Tree":
-        """Read a fitted `DecisionTreeClassifier` whose classes are 0 and 1, or bools."""
-        nodes = classifier.tree_
+    def from_sklearn(cls, estimator: Any, names: Sequence[str]) -> "Tree":
+        """Read a scikit-learn tree fitted, without weights or NaN, to bools or to 0 and 1."""
+        nodes = estimator.tree_
         cases = nodes.n_node_samples
-        share = nodes.value[:, 0] @ (classifier.classes_ == 1)
+        share = nodes.value[:, 0] @ (getattr(estimator, "classes_", np.ones(1)) == 1)
         children = nodes.children_left, nodes.children_right
         hits = np.rint(share * cases).astype(int)
         return cls(tuple(names), nodes.feature, nodes.threshold, *children, cases, hits)
@@ -78,9 +78,13 @@ class Tree:
             for leaf, spans in paths
         }
 
-    def record(self, leaf: int) -> str:
-        """How the leaf did in training, such as "64% of 85 cases"."""
-        return f"{self.hits[leaf] / self.cases[leaf]:.0%} of {self.cases[leaf]:,} cases"
+    def sentences(self, verdicts: np.ndarray, outcome: str) -> dict[int, str]:
+        """Each leaf as "RSI(14) <= 31 -> buy: 64% of 85 cases rose", given each node's verdict."""
+        return {
+            leaf: f"{rule} -> {verdicts[leaf]}: "
+            f"{self.hits[leaf] / self.cases[leaf]:.0%} of {self.cases[leaf]:,} cases {outcome}"
+            for leaf, rule in self.rules().items()
+        }
 
     def _paths(
         self, node: int, spans: dict[int, tuple[float, float]]
@@ -126,18 +130,22 @@ class Grid:
         *,
         max_depth: int | None,
         min_leaf: int,
+        criterion: Literal["entropy", "gini"] = "entropy",
         seed: int = 0,
     ) -> Tree:
-        """An unpruned entropy tree for the yes-or-no labels `y`, from these rows of the grid."""
+        """An unpruned tree for the yes-or-no labels `y`, from these rows of the grid."""
         from sklearn import config_context
-        from sklearn.tree import DecisionTreeClassifier
+        from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-        classifier = DecisionTreeClassifier(
-            criterion="entropy", max_depth=max_depth, min_samples_leaf=min_leaf, random_state=seed
-        )
+        # Squared error on 0 and 1 is Gini impurity, and the regressor has half the overhead.
+        options = {"max_depth": max_depth, "min_samples_leaf": min_leaf, "random_state": seed}
+        if criterion == "gini":
+            estimator = DecisionTreeRegressor(**options)
+        else:
+            estimator = DecisionTreeClassifier(criterion=criterion, **options)
         with config_context(skip_parameter_validation=True, assume_finite=True):
-            classifier.fit(self.codes[rows], y[rows].astype(np.intp), check_input=False)
-        tree = Tree.from_sklearn(classifier, self.names)
+            estimator.fit(self.codes[rows], y[rows].astype(np.intp), check_input=False)
+        tree = Tree.from_sklearn(estimator, self.names)
         splits = tree.left != _LEAF
         threshold = np.zeros(len(splits))
         threshold[splits] = self.edges[tree.feature[splits], tree.threshold[splits].astype(int)]
@@ -152,8 +160,7 @@ def error_bound(errors: Any, cases: Any, confidence: float = 0.25) -> Any:
 
 
 def _in_words(name: str, above: float, up_to: float) -> str:
-    unit = "%" if name.endswith(PERCENT) else ""
-    name = name.removesuffix(PERCENT)
+    name, unit = name_and_unit(name)
     if above == -np.inf:
         return f"{name} <= {up_to:.10g}{unit}"
     if up_to == np.inf:

@@ -1,0 +1,188 @@
+"""A filter rule whose buying points a decision tree screens, after Wu, Lin and Lin (2006)."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+
+from signals import indicators
+from signals.model import Model
+from signals.models.filter_rule import Filter
+from signals.models.filter_variables import is_trending_level, outside_variables, price_variables
+from signals.models.labels import check_window
+from signals.models.scorecard import Tally, mean_return, percent, pooled, score, score_leaves
+from signals.models.trees import Grid, Tree
+
+# The features start with these columns, which steer the model and are hidden from the tree.
+_STEERING = ("filter is long", "buying point", "training point", "outside variables")
+_LONG, _BUYING_POINT, _TRAINING_POINT, _OUTSIDE = range(len(_STEERING))
+_POOLED_SCALES = (0.25, 0.5, 1.5, 2.0)
+_TAKEN, _ALL = "buying points taken", "all buying points"
+
+
+@dataclass(frozen=True, eq=False)
+class FilterFit:
+    tree: Tree | None  # None where the window had too few trades, or only one outcome
+    columns: list[int]  # of the features, in the tree's order
+    outside_variables: bool
+    taken: Tally  # the traded filter's buying points in training, and how many were effective
+    offered: Tally
+
+
+class FilterTree(Filter, Model):
+    """Takes a buying point of the filter rule only if a tree expects the trade to gain.
+
+    The filter runs on whatever the tree says, so every trade is one of `FilterRule`'s. The tree
+    sees the outside series `bars["NAME.column"]` if there are any, and else prices alone.
+    """
+
+    train_bars: int | None = Field(2500, ge=2, description="the training window grows to this")
+    min_gain: float = Field(
+        0.001, gt=-1, description="return before costs that makes a buying point effective"
+    )
+    threshold: float = Field(0.5, ge=0, le=1, description="chance of that needed to take a point")
+    pool: bool = Field(True, description="also learn from smaller and larger filters' points")
+    with_prices: bool = Field(False, description="keep the price variables beside outside series")
+    growth_days: int = Field(
+        365,
+        ge=1,
+        le=36500,
+        description="calendar days over which an outside series' growth is taken",
+    )
+    max_depth: int = Field(4, ge=1, le=30, description="most conditions in a rule")
+    min_leaf: int = Field(5, ge=1, description="fewest training trades behind a rule")
+    confidence: float = Field(0.25, gt=0, le=0.5, description="C4.5's factor; lower prunes more")
+
+    label_lookback: ClassVar[int | None] = 0
+
+    @model_validator(mode="after")
+    def _window_holds_labels(self) -> Self:
+        check_window(self, self.window + self.min_hold_bars, "window and min_hold_bars")
+        return self
+
+    def features(self, bars: pd.DataFrame) -> pd.DataFrame:
+        average = self.average(bars)
+        held = self.positions(average)
+        training = buying = _entries(held)
+        for scale in _POOLED_SCALES if self.pool else ():
+            training = training | _entries(self.positions(average, scale))
+        outside = outside_variables(bars, self.growth_days)
+        prices = price_variables(bars) if self.with_prices or not outside else []
+        steering = (
+            pd.Series(values, bars.index, name=name)
+            for name, values in zip(_STEERING, (held, buying, training, len(outside)), strict=True)
+        )
+        return indicators.table(*steering, *outside, *prices)
+
+    def label(self, bars: pd.DataFrame) -> pd.Series:
+        """What a purchase on each bar returns when the filter sells it, from open to open."""
+        opens = np.append(bars["open"].to_numpy(), [np.nan, np.nan])
+        sales = self.sales(self.average(bars))
+        return pd.Series(opens[sales + 1] / opens[1:-1] - 1, bars.index)
+
+    def fit(self, X: pd.DataFrame, y: pd.Series) -> FilterFit:
+        values, names = X.to_numpy(float), X.columns.tolist()
+        columns = [
+            column
+            for column in range(len(_STEERING), len(names))
+            if not is_trending_level(names[column], values[:, column])
+        ]
+        points = values[:, _TRAINING_POINT] == 1
+        cases, effective = values[points], y.to_numpy(float)[points] > self.min_gain
+        tree = None
+        if len(cases) >= 2 * self.min_leaf and effective.any() and not effective.all():
+            grid = Grid.of(cases[:, columns], [names[column] for column in columns])
+            tree = grid.grow(
+                effective, max_depth=self.max_depth, min_leaf=self.min_leaf, seed=self.seed
+            ).pruned(self.confidence)
+        offered = cases[:, _BUYING_POINT] == 1
+        taken = offered & self._approves(tree, cases[:, columns])
+        tallies = Tally.of(effective[taken]), Tally.of(effective[offered])
+        return FilterFit(tree, columns, bool(values[0, _OUTSIDE]), *tallies)
+
+    def decide(self, fitted: FilterFit, X: pd.DataFrame) -> np.ndarray:
+        values = X.to_numpy(float)
+        targets = np.where(values[:, _LONG] == 1, np.nan, 0.0)
+        points = values[:, _BUYING_POINT] == 1
+        targets[points] = self._approves(fitted.tree, values[points][:, fitted.columns])
+        return targets
+
+    def explain(self, fitted: FilterFit) -> str:
+        lines = [
+            f"The filter proposes a purchase when the {self.window}-bar average is "
+            f"{percent(self.filter_size)} above its low, and sells when it is as far below its "
+            f"high, after {self.min_hold_bars} bars or more."
+        ]
+        if not fitted.outside_variables:
+            lines.append(
+                "The tree sees price-only variables. The paper's are outside series, such as "
+                "index futures and money supply: give them with --extra."
+            )
+        elif self.with_prices:
+            lines.append("The tree sees the outside series and price variables.")
+        else:
+            lines.append("The tree sees the outside series alone, as in the paper.")
+        if fitted.tree is None:
+            lines.append("The window had too few trades, or only one outcome: none is taken.")
+        else:
+            lines += self._sentences(fitted.tree).values()
+        return "\n".join(lines)
+
+    def reason(self, fitted: FilterFit, row: pd.DataFrame) -> str:
+        values = row.to_numpy(float)
+        if not values[0, _LONG]:
+            return "The filter rule is out of the market."
+        if not values[0, _BUYING_POINT]:
+            return "The filter rule is long, so the decision made at its buying point stands."
+        if fitted.tree is None:
+            return "A buying point of the filter rule, but the tree had too little to learn from."
+        leaf = fitted.tree.leaves_of(values[:, fitted.columns])[0]
+        return f"A buying point of the filter rule: {self._sentences(fitted.tree)[leaf]}"
+
+    def assess(self, fitted: FilterFit, X: pd.DataFrame, y: pd.Series) -> pd.DataFrame:
+        """A hit is an effective trade. Rules count pooled points too; the totals do not."""
+        values, returns = X.to_numpy(float), y.to_numpy(float)
+        variables, offered = values[:, fitted.columns], values[:, _BUYING_POINT] == 1
+        taken, effective = offered & self._approves(fitted.tree, variables), returns > self.min_gain
+        rows = [
+            score(_TAKEN, "buy", fitted.taken, effective[taken], returns[taken]),
+            score(_ALL, "baseline", fitted.offered, effective[offered], returns[offered]),
+        ]
+        if (tree := fitted.tree) is not None:
+            points = values[:, _TRAINING_POINT] == 1
+            says = self._verdicts(tree)
+            rows += score_leaves(tree, says, variables[points], effective[points], returns[points])
+        return pd.DataFrame(rows)
+
+    def summarise(self, assessments: pd.DataFrame) -> str:
+        taken, offered = (assessments[assessments["rule"] == rule] for rule in (_TAKEN, _ALL))
+        chosen, everything = pooled(taken, "later"), pooled(offered, "later")
+        opening = (
+            f"On the bars that followed each fit, the tree took {chosen.cases:,} of the filter's "
+            f"{everything.cases:,} completed trades."
+        )
+        if not chosen.cases:
+            return opening
+        return (
+            f"{opening} Of those taken, {chosen.rate:.0%} gained over {percent(self.min_gain)} "
+            f"({pooled(taken, 'training').rate:.0%} in training), against {everything.rate:.0%} "
+            f"of all. Their mean return was {mean_return(taken):+.2%}, against "
+            f"{mean_return(offered):+.2%}, before costs."
+        )
+
+    def _approves(self, tree: Tree | None, variables: np.ndarray) -> np.ndarray:
+        if tree is None:
+            return np.zeros(len(variables), bool)
+        return tree.probability(variables) >= self.threshold
+
+    def _verdicts(self, tree: Tree) -> np.ndarray:
+        return np.where(tree.posterior >= self.threshold, "buy", "stay out")
+
+    def _sentences(self, tree: Tree) -> dict[int, str]:
+        return tree.sentences(self._verdicts(tree), f"gained over {percent(self.min_gain)}")
+
+
+def _entries(held: np.ndarray) -> np.ndarray:
+    return np.diff(held, prepend=0.0) == 1
