@@ -54,6 +54,8 @@ class BiasTree(Model):
     above 0.5 trades missed rises for fewer bad purchases.
     """
 
+    # Labels overlap, so even this window holds only about 75 independent ones.
+    train_bars: int | None = Field(1500, ge=2, description="the training window grows to this")
     horizon: int = Field(20, ge=1, description="bars over which a rise is measured")
     min_gain: float | None = Field(
         None,
@@ -66,7 +68,7 @@ class BiasTree(Model):
     tune: bool = Field(False, description="choose both thresholds on the window's latest bars")
     node: Literal["tree", "gaussian"] = Field("tree", description="the classifier in each layer")
     max_depth: int = Field(2, ge=1, le=30, description="most conditions in a tree's rule")
-    min_leaf: int = Field(30, ge=1, description="fewest training bars behind a tree's rule")
+    min_leaf: int = Field(20, ge=1, description="fewest training bars behind a tree's rule")
     shrinkage: float = Field(0.3, gt=0, le=1, description="a Gaussian node's regularisation")
     folds: int = Field(3, ge=2, le=20, description="purged folds that pick layer 2's training bars")
 

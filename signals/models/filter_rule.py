@@ -12,7 +12,7 @@ from signals.compiled import compiled_in_place
 class Filter(Parameters):
     """The rule's settings, which the filter tree shares so that both see the same trades."""
 
-    window: int = Field(10, ge=1, description="bars in the moving average that is filtered")
+    window: int = Field(5, ge=1, description="bars in the moving average that is filtered")
     filter_size: float = Field(
         0.02, gt=0, lt=1, description="rise from a low that buys, and fall from a high that sells"
     )

@@ -23,9 +23,23 @@ _TAKEN, _ALL = "buying points taken", "all buying points"
 
 
 @dataclass(frozen=True, eq=False)
+class Screen:
+    """A tree over some of the feature columns, and the chance at which its leaves say buy."""
+
+    tree: Tree
+    columns: list[int]
+    threshold: float
+
+    def approves(self, features: np.ndarray) -> np.ndarray:
+        return self.tree.probability(features[:, self.columns]) >= self.threshold
+
+    def verdicts(self) -> np.ndarray:
+        return np.where(self.tree.posterior >= self.threshold, "buy", "stay out")
+
+
+@dataclass(frozen=True, eq=False)
 class FilterFit:
-    tree: Tree | None  # None where the window had too few trades, or only one outcome
-    columns: list[int]  # of the features, in the tree's order
+    screen: Screen | None  # None where the window had too few trades, or only one outcome
     outside_variables: bool
     taken: Tally  # the traded filter's buying points in training, and how many were effective
     offered: Tally
@@ -42,7 +56,9 @@ class FilterTree(Filter, Model):
     min_gain: float = Field(
         0.001, gt=-1, description="return before costs that makes a buying point effective"
     )
-    threshold: float = Field(0.5, ge=0, le=1, description="chance of that needed to take a point")
+    threshold: float | None = Field(
+        None, ge=0, le=1, description="chance of that to take a point; by default break-even"
+    )
     pool: bool = Field(True, description="also learn from smaller and larger filters' points")
     with_prices: bool = Field(False, description="keep the price variables beside outside series")
     growth_days: int = Field(
@@ -83,31 +99,16 @@ class FilterTree(Filter, Model):
         return pd.Series(opens[sales + 1] / opens[1:-1] - 1, bars.index)
 
     def fit(self, X: pd.DataFrame, y: pd.Series) -> FilterFit:
-        values, names = X.to_numpy(float), X.columns.tolist()
-        columns = [
-            column
-            for column in range(len(_STEERING), len(names))
-            if not is_trending_level(names[column], values[:, column])
-        ]
-        points = values[:, _TRAINING_POINT] == 1
-        cases, effective = values[points], y.to_numpy(float)[points] > self.min_gain
-        tree = None
-        if len(cases) >= 2 * self.min_leaf and effective.any() and not effective.all():
-            grid = Grid.of(cases[:, columns], [names[column] for column in columns])
-            tree = grid.grow(
-                effective, max_depth=self.max_depth, min_leaf=self.min_leaf, seed=self.seed
-            ).pruned(self.confidence)
-        offered = cases[:, _BUYING_POINT] == 1
-        taken = offered & self._approves(tree, cases[:, columns])
-        tallies = Tally.of(effective[taken]), Tally.of(effective[offered])
-        return FilterFit(tree, columns, bool(values[0, _OUTSIDE]), *tallies)
+        values, returns = X.to_numpy(float), y.to_numpy(float)
+        screen = self._fit_screen(values, returns, X.columns.tolist())
+        effective, offered = returns > self.min_gain, values[:, _BUYING_POINT] == 1
+        tallies = Tally.of(effective[_taken(screen, values)]), Tally.of(effective[offered])
+        return FilterFit(screen, bool(values[0, _OUTSIDE]), *tallies)
 
     def decide(self, fitted: FilterFit, X: pd.DataFrame) -> np.ndarray:
         values = X.to_numpy(float)
-        targets = np.where(values[:, _LONG] == 1, np.nan, 0.0)
-        points = values[:, _BUYING_POINT] == 1
-        targets[points] = self._approves(fitted.tree, values[points][:, fitted.columns])
-        return targets
+        mid_trade = (values[:, _LONG] == 1) & (values[:, _BUYING_POINT] == 0)
+        return np.where(mid_trade, np.nan, _taken(fitted.screen, values))
 
     def explain(self, fitted: FilterFit) -> str:
         lines = [
@@ -124,10 +125,11 @@ class FilterTree(Filter, Model):
             lines.append("The tree sees the outside series and price variables.")
         else:
             lines.append("The tree sees the outside series alone, as in the paper.")
-        if fitted.tree is None:
+        if fitted.screen is None:
             lines.append("The window had too few trades, or only one outcome: none is taken.")
         else:
-            lines += self._sentences(fitted.tree).values()
+            lines.append(f"A point is taken at a chance of {fitted.screen.threshold:.0%} or more.")
+            lines += self._sentences(fitted.screen).values()
         return "\n".join(lines)
 
     def reason(self, fitted: FilterFit, row: pd.DataFrame) -> str:
@@ -136,24 +138,24 @@ class FilterTree(Filter, Model):
             return "The filter rule is out of the market."
         if not values[0, _BUYING_POINT]:
             return "The filter rule is long, so the decision made at its buying point stands."
-        if fitted.tree is None:
+        if fitted.screen is None:
             return "A buying point of the filter rule, but the tree had too little to learn from."
-        leaf = fitted.tree.leaves_of(values[:, fitted.columns])[0]
-        return f"A buying point of the filter rule: {self._sentences(fitted.tree)[leaf]}"
+        leaf = fitted.screen.tree.leaves_of(values[:, fitted.screen.columns])[0]
+        return f"A buying point of the filter rule: {self._sentences(fitted.screen)[leaf]}"
 
     def assess(self, fitted: FilterFit, X: pd.DataFrame, y: pd.Series) -> pd.DataFrame:
         """A hit is an effective trade. Rules count pooled points too; the totals do not."""
         values, returns = X.to_numpy(float), y.to_numpy(float)
-        variables, offered = values[:, fitted.columns], values[:, _BUYING_POINT] == 1
-        taken, effective = offered & self._approves(fitted.tree, variables), returns > self.min_gain
+        offered, taken = values[:, _BUYING_POINT] == 1, _taken(fitted.screen, values)
+        effective = returns > self.min_gain
         rows = [
             score(_TAKEN, "buy", fitted.taken, effective[taken], returns[taken]),
             score(_ALL, "baseline", fitted.offered, effective[offered], returns[offered]),
         ]
-        if (tree := fitted.tree) is not None:
+        if (screen := fitted.screen) is not None:
             points = values[:, _TRAINING_POINT] == 1
-            says = self._verdicts(tree)
-            rows += score_leaves(tree, says, variables[points], effective[points], returns[points])
+            later = values[points][:, screen.columns], effective[points], returns[points]
+            rows += score_leaves(screen.tree, screen.verdicts(), *later)
         return pd.DataFrame(rows)
 
     def summarise(self, assessments: pd.DataFrame) -> str:
@@ -172,16 +174,35 @@ class FilterTree(Filter, Model):
             f"{mean_return(offered):+.2%}, before costs."
         )
 
-    def _approves(self, tree: Tree | None, variables: np.ndarray) -> np.ndarray:
-        if tree is None:
-            return np.zeros(len(variables), bool)
-        return tree.probability(variables) >= self.threshold
+    def _fit_screen(self, X: np.ndarray, returns: np.ndarray, names: list[str]) -> Screen | None:
+        points = X[:, _TRAINING_POINT] == 1
+        excess = returns[points] - self.min_gain
+        effective = excess > 0
+        if len(excess) < 2 * self.min_leaf or effective.all() or not effective.any():
+            return None
+        columns = [
+            column
+            for column in range(len(_STEERING), len(names))
+            if not is_trending_level(names[column], X[:, column])
+        ]
+        grid = Grid.of(X[points][:, columns], [names[column] for column in columns])
+        tree = grid.grow(
+            effective, max_depth=self.max_depth, min_leaf=self.min_leaf, seed=self.seed
+        )
+        # A filter loses often and wins large, so asking for even odds would refuse good trades.
+        gain, loss = excess[effective].mean(), -excess[~effective].mean()
+        threshold = loss / (gain + loss) if self.threshold is None else self.threshold
+        return Screen(tree.pruned(self.confidence), columns, float(threshold))
 
-    def _verdicts(self, tree: Tree) -> np.ndarray:
-        return np.where(tree.posterior >= self.threshold, "buy", "stay out")
+    def _sentences(self, screen: Screen) -> dict[int, str]:
+        return screen.tree.sentences(screen.verdicts(), f"gained over {percent(self.min_gain)}")
 
-    def _sentences(self, tree: Tree) -> dict[int, str]:
-        return tree.sentences(self._verdicts(tree), f"gained over {percent(self.min_gain)}")
+
+def _taken(screen: Screen | None, features: np.ndarray) -> np.ndarray:
+    """The rows that are buying points and pass the screen."""
+    if screen is None:
+        return np.zeros(len(features), bool)
+    return (features[:, _BUYING_POINT] == 1) & screen.approves(features)
 
 
 def _entries(held: np.ndarray) -> np.ndarray:
