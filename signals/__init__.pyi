@@ -5,4 +5,9 @@ from .models.bias_tree import BiasTree as BiasTree
 from .models.bp_net import BPNet as BPNet
 from .models.filter_rule import FilterRule as FilterRule
 from .models.filter_tree import FilterTree as FilterTree
+from .models.fuzzy.forecaster import FuzzyForecaster as FuzzyForecaster
+from .models.fuzzy.model import FuzzyTS as FuzzyTS
+from .models.fuzzy.partition import huarng_length as huarng_length
+from .models.mmdr.model import MMDR as MMDR
+from .models.mmdr.objects import week_terms as week_terms
 from .vote import Vote as Vote

@@ -1,0 +1,1 @@
+"""Relational rule discovery (MMDR), after Kovalerchuk and Vityaev."""

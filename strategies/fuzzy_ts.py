@@ -1,0 +1,10 @@
+"""Fuzzy time series, after Jilani and Burney (2008) and five earlier methods."""
+
+from signals import FuzzyTS
+from strategies import SignalStrategy
+
+
+class FuzzyStrategy(SignalStrategy):
+    """Buys and sells on a fuzzy time series forecast of the price's next change."""
+
+    signal = FuzzyTS()
