@@ -1,48 +1,225 @@
 """A file or DataFrame as typed columns on a date index."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from feeds.errors import InputError
+from feeds.errors import InputError, did_you_mean
+from feeds.tables import numbers
+from feeds.tables.dates import DATE_LIKE
+from feeds.tables.files import open_file
+from feeds.tables.index import RowDates, find_dates
+from feeds.tables.layout import Cells, name_columns, split_text, surplus_error
+from feeds.tables.names import Columns, distinct, role_of
+from feeds.wording import counted, printable, some
+
+TableSource = str | os.PathLike[str] | pd.DataFrame | pd.Series
+
+_SAMPLE_CELLS = 500
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
+    """Typed columns under their own names, on a sorted DatetimeIndex if the rows have dates."""
+
     frame: pd.DataFrame
-    notes: tuple[str, ...] = ()
-    header_rows: dict[str, pd.Series] = field(default_factory=dict)
+    notes: tuple[str, ...]  # what was dropped or assumed
+    header_rows: dict[str, pd.Series]  # other rows above the data, by their first cell
+    understood: dict[str, str]  # how the file was read, in words
+    name: str
+    lines: np.ndarray  # each row's line in the file, from 1
+    line_word: str = "line"
+    has_header: bool = True
+    unreadable: dict[str, pd.Series] = field(default_factory=dict)  # text among numbers, by line
 
 
-def read_table(source: Any, *, date_format: str | None = None, columns: Any = None) -> Table:
+def read_table(
+    source: TableSource, *, date_format: str | None = None, columns: Columns = None
+) -> Table:
+    """Read CSV, TSV, xlsx, Parquet or ARFF, packed or not, or a DataFrame.
+
+    `date_format` is a `strptime` format. `columns` names every column in order
+    ("date,close,-,volume"), or gives roles to some ("date=Day,close=Last").
+    """
     if isinstance(source, pd.DataFrame | pd.Series):
-        frame = pd.DataFrame(source).copy()
-    elif not Path(source).is_file():
-        raise InputError(f"There is no file {source}.")
-    elif ".arff" in str(source):
-        import gzip
-
-        from scipy.io import arff
-
-        with (gzip.open if str(source).endswith("gz") else open)(source, "rt") as text:
-            frame = pd.DataFrame(arff.loadarff(text)[0])
-        for name in frame.select_dtypes(object):
-            frame[name] = pd.to_numeric(frame[name].str.decode("utf-8"))
+        name, path = "the DataFrame", None
+    elif isinstance(source, str | os.PathLike):
+        name, path = printable(os.fspath(source)), existing_path(source)
+        if path.is_dir():
+            raise InputError(f"{name} is a folder. Name one file in it.")
     else:
-        frame = pd.read_csv(source, comment="#")
-    rows = {}
-    if str(frame.iloc[0, 0]) == "Transform:":
-        rows["Transform:"], frame = frame.iloc[0, 1:].astype(float), frame.iloc[1:]
-    for name in frame.columns:
-        if str(name).lower() in ("date", "datetime", "dt", "sasdate", "yyyymm", "timestamp"):
-            text = (
-                frame.pop(name)
-                .astype(str)
-                .str.replace(r"(?<=:\d\d)[-+]\d\d:\d\d$|Z$", "", regex=True)
-            )
-            index = pd.to_datetime(text, format="%Y%m" if name == "yyyymm" else date_format)
-            frame = frame.set_axis(pd.DatetimeIndex(index, name="date")).sort_index(kind="stable")
-            break
-    return Table(frame, (), rows)
+        raise InputError(f"Cannot read a {type(source).__name__}. Give a path or a DataFrame.")
+    try:
+        content, kind = open_file(path) if path else (pd.DataFrame(source), "DataFrame")
+        is_text = isinstance(content, bytes)
+        cells = split_text(content, columns) if is_text else _frame_cells(content, columns)
+        del content
+        return _understand(cells, name, kind, date_format, "line" if is_text else "row")
+    except InputError as error:
+        raise InputError(f"Cannot read {name}: {error}") from None
+
+
+def existing_path(source: str | os.PathLike[str]) -> Path:
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's version raises on "~name")
+    if os.path.exists(path):  # noqa: PTH110 (Path's version raises on a name that is too long)
+        return path
+    siblings = os.listdir(path.parent) if os.access(path.parent, os.R_OK | os.X_OK) else []  # noqa: PTH208
+    hint = did_you_mean(path.name, siblings) or " Check the path."
+    raise InputError(f"There is no file or folder {printable(os.fspath(source))}.{hint}")
+
+
+def _frame_cells(frame: pd.DataFrame, columns: Columns) -> Cells:
+    levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    levels = [level for level in levels if level.name is not None or level.dtype.kind not in "iu"]
+    labels = [level.name or "" for level in levels] + list(frame.columns)
+    values = [pd.Series(level) for level in levels]
+    values += [frame.iloc[:, n].reset_index(drop=True) for n in range(frame.shape[1])]
+    if not values or frame.empty:
+        raise InputError("it has no rows of data.")
+    cells = pd.concat(map(_plain, values), axis=1, ignore_index=True)
+    names = distinct(
+        " ".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in labels
+    )
+    return Cells(name_columns(cells.set_axis(cells.index + 1), names, columns))
+
+
+def _plain(cells: pd.Series) -> pd.Series:
+    """One of numpy's types or text, in place of periods, categories and nullable numbers."""
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        return cells.dt.to_timestamp()
+    if isinstance(cells.dtype, pd.ArrowDtype) and cells.dtype.kind == "M":
+        return pd.to_datetime(cells.astype(object))
+    if isinstance(cells.dtype, np.dtype) or cells.dtype.kind == "M":
+        return cells
+    return cells.astype(float if cells.dtype.kind in "iufb" else "str")
+
+
+def _understand(
+    cells: Cells, name: str, kind: str, date_format: str | None, line_word: str
+) -> Table:
+    frame, notes = cells.frame, []
+    understood = {"format": ", ".join(filter(None, (kind, cells.how)))}
+    filled = frame.notna().to_numpy()
+    if not filled.any():
+        raise InputError("it has no rows of data.")
+    empty = list(frame.columns[~filled.any(axis=0)])
+    if named := [column for column in empty if not column.startswith("column ")]:
+        notes.append(f"Ignored {counted(len(named), 'empty column')}: {some(named)}.")
+    frame, in_use = frame.drop(columns=empty), filled.any(axis=1)
+    if not in_use.all():
+        if inner := int((~in_use[: np.flatnonzero(in_use)[-1]]).sum()):
+            notes.append(f"Dropped {counted(inner, 'empty row')}.")
+        frame = frame[in_use]
+
+    found = find_dates(frame, date_format)
+    body = frame.drop(columns=list(found.columns)) if found else frame
+    typed, unreadable, marks = _type_columns(body, cells.usual_mark, notes)
+    if marks:
+        understood["numbers"] = marks
+    if found:
+        is_data = _dated_rows(frame, typed, found, line_word, notes)
+        typed = typed if is_data.all() else typed[is_data]
+    if cells.surplus is not None and (surplus := cells.surplus[typed.index]).any():
+        raise surplus_error(surplus.idxmax())
+    unreadable = {column: text[text.index.isin(typed.index)] for column, text in unreadable.items()}
+    unreadable = {column: text for column, text in unreadable.items() if len(text)}
+    notes += [
+        f"Column {column!r} has text in {counted(len(text), 'cell')}, taken as missing "
+        f"({line_word} {text.index[0]}: {text.iloc[0][:40]!r})."
+        for column, text in unreadable.items()
+    ]
+
+    lines = typed.index.to_numpy()
+    if found:
+        index = pd.DatetimeIndex(found.dates.stamps.dropna(), name="date")
+        typed, order = typed.set_axis(index), ""
+        if not index.is_monotonic_increasing:
+            order = ", newest first" if index.is_monotonic_decreasing else ", out of order"
+            rows = np.arange(len(index))[:: -1 if index.is_monotonic_decreasing else 1]
+            rows = rows[np.argsort(index.asi8[rows], kind="stable")]
+            typed, lines = typed.take(rows), lines[rows]
+        understood["dates"] = f"{' and '.join(found.columns)}: {found.dates.how}{order}"
+    else:
+        typed = typed.reset_index(drop=True)
+    rows_above = {label: _header_values(row, typed) for label, row in cells.header_rows.items()}
+    return Table(
+        typed, tuple(notes), rows_above, understood, name, lines, line_word, cells.has_header,
+        unreadable,
+    )  # fmt: skip
+
+
+def _type_columns(
+    frame: pd.DataFrame, usual_mark: str, notes: list[str]
+) -> tuple[pd.DataFrame, dict[str, pd.Series], str]:
+    """The typed table, the text found among numbers, and the decimal marks in words."""
+    typed, written = {}, {}
+    for name, cells in frame.items():
+        if cells.dtype.kind == "f":
+            typed[name] = cells.mask(infinite) if (infinite := np.isinf(cells)).any() else cells
+        elif cells.dtype.kind != "O":
+            typed[name] = cells
+        elif _holds_numbers(name, cells):
+            typed[name], written[name] = cells, numbers.bare(numbers.tidy(cells))
+        else:
+            text = cells.astype("str").str.strip()
+            typed[name] = text.mask(text == "")
+    marks = {name: numbers.decimal_mark(text) for name, text in written.items()}
+    certain = set(marks.values()) - {None}
+    unreadable = {}
+    for name, text in written.items():
+        mark = marks[name] or (next(iter(certain)) if len(certain) == 1 else None)
+        if mark is None and (marked := text[text.str.contains("[.,]")]).size:
+            mark = numbers.smoother_mark(text)
+            if mark is None and (usual_mark == "," or "," in marked.iloc[0]):
+                mark = usual_mark if "," in marked.iloc[0] else "."
+                value = numbers.to_numbers(marked.head(1), mark).iloc[0]
+                notes.append(f"Read {marked.iloc[0]!r} in column {name!r} as {value:g}.")
+        marks[name] = mark
+        values = numbers.to_numbers(text, mark or ".")
+        typed[name] = values.mask(np.isinf(values))
+        unreadable[name] = frame[name][values.isna() & text.notna()].astype("str")
+    words = {".": "decimal point", ",": "decimal comma"}
+    used = " and ".join(word for mark, word in words.items() if mark in marks.values())
+    return pd.DataFrame(typed, index=frame.index, copy=False), unreadable, used
+
+
+def _holds_numbers(name: str, cells: pd.Series) -> bool:
+    """Tickers, and codes with leading zeros, stay text."""
+    if role_of(name) == "ticker":
+        return False
+    present = cells.dropna()
+    sample = numbers.bare(numbers.tidy(present.iloc[:: len(present) // _SAMPLE_CELLS + 1])).dropna()
+    is_code = role_of(name) is None and sample.str.fullmatch(r"0\d+").any()
+    return not is_code and numbers.is_number(sample).sum() * 2 >= len(sample)
+
+
+def _dated_rows(
+    frame: pd.DataFrame, typed: pd.DataFrame, found: RowDates, line_word: str, notes: list[str]
+) -> pd.Series:
+    """Rows without a date are dropped if they are remarks, or totals at the foot."""
+    dated = found.dates.stamps.notna()
+    if dated.all():
+        return dated
+    written = frame.loc[~dated, list(found.columns)].astype("str").fillna("")
+    text = written.agg(" ".join, axis=1).str.strip()
+    has_figures = typed[~dated].select_dtypes("number").notna().any(axis=1)
+    meant_as_date = text.str.contains(DATE_LIKE) | text.str.match(r"\d")
+    is_inside = text.index < dated[dated].index[-1]
+    if (faulty := text[has_figures & (meant_as_date | is_inside)]).size:
+        raise InputError(
+            f"{line_word} {faulty.index[0]} has {faulty.iloc[0][:40]!r} for a date, which does not "
+            f"fit the other rows ({found.dates.how}). Mend it, or give --date-format."
+        )
+    notes.append(
+        f"Dropped {counted(len(text), 'row')} without a date ({line_word} {text.index[0]})."
+    )
+    return dated
+
+
+def _header_values(row: pd.Series, typed: pd.DataFrame) -> pd.Series:
+    row = row[row.index.isin(typed.columns)]
+    figures = pd.to_numeric(row, errors="coerce")
+    return figures if figures.count() == (row != "").sum() else row

@@ -1,0 +1,198 @@
+"""`backtests data`: download prices, list the cache, and show how a file is understood."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from feeds.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from feeds.market import Market
+
+app = typer.Typer(
+    help="Download prices, list the cache, or see how a file is understood.",
+    epilog="Example: backtests data show prices.csv",
+    no_args_is_help=True,
+)
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_PREVIEW_ROWS = 6
+_PREVIEW_COLUMNS = 8
+
+
+@app.command(epilog="Example: backtests data download MSFT BRK-B ^GSPC")
+def download(
+    tickers: Annotated[list[str], typer.Argument(help="Tickers, as Yahoo spells them.")],
+    interval: Annotated[str, typer.Option(help="1m, 5m, 15m, 30m, 1h, 1d, 1wk or 1mo.")] = "1d",
+) -> None:
+    """Download each ticker's whole history into the cache, for use offline."""
+    from feeds.download import cache
+    from feeds.download.tickers import is_offline, refresh, unknown_ticker, yahoo_interval
+    from feeds.download.yahoo import UnknownTickerError, YahooUnavailableError
+    from feeds.intervals import Interval
+    from feeds.options import parse_names
+    from feeds.wording import some
+
+    stored_interval = yahoo_interval(Interval.parse(interval))
+    names = [cache.checked_ticker(name) for name in parse_names(tickers)]
+    if is_offline():
+        raise InputError("BACKTESTS_OFFLINE is set, so nothing can be downloaded. Unset it.")
+    failures = []
+    for position, ticker in enumerate(names):
+        try:
+            print(f"{ticker}: {_extent(refresh(ticker, stored_interval).bars.index)}")
+        except UnknownTickerError as error:
+            failures.append(str(unknown_ticker(ticker, error)))
+        except cache.WorseDownloadError as error:
+            failures.append(f"{ticker}: {error}")
+        except YahooUnavailableError as error:
+            failures.append(f"{error}. Not downloaded: {some(names[position:])}.")
+            break
+    if failures:
+        raise InputError("\n".join(failures))
+
+
+@app.command("list", epilog="Example: backtests data list")
+def list_cache() -> None:
+    """List the prices that are there without a network: the cache and the bundled sample."""
+    from feeds.download import cache, sample
+    from feeds.wording import printable
+
+    print(f"Cache, in {printable(str(cache.folder()))}")
+    entries = cache.entries()
+    for ticker, interval in entries:
+        try:
+            history = cache.read(ticker, interval)
+        except InputError:
+            history = None
+        state = f"the {interval} file cannot be read"
+        if history:
+            state = f"{_extent(history.bars.index)}, downloaded on {history.fetched_at.date()}"
+        print(f"  {ticker:<10} {state}")
+    if not entries:
+        print("  empty; fill it with: backtests data download MSFT")
+    print(sample.SOURCE[0].upper() + sample.SOURCE[1:])
+    for ticker, quotes in sample.sample_quotes().items():
+        print(f"  {ticker:<10} {_extent(quotes.stamps)}")
+
+
+@app.command(epilog="Example: backtests data show export.csv --date-format %d/%m/%Y --csv")
+def show(
+    source: Annotated[str, typer.Argument(help="A file, a folder, or tickers.")],
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print the cleaned bars as CSV.")] = False,
+    ticker: Annotated[str | None, typer.Option(help="Only these tickers: A,B.")] = None,
+    exclude: Annotated[str | None, typer.Option(help="Leave these tickers out: A,B.")] = None,
+    start: Annotated[str | None, typer.Option(help="First date, such as 2015-06-30.")] = None,
+    end: Annotated[str | None, typer.Option(help="Last date, inclusive.")] = None,
+    interval: Annotated[str | None, typer.Option(help="Join bars: 5m, 1h, 1d, 1wk, 1mo.")] = None,
+    date_format: Annotated[str | None, typer.Option(help="The dates' form: %d/%m/%Y.")] = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(help="Every column in order (date,close,-), or pairs (close=Last)."),
+    ] = None,
+    split: Annotated[
+        list[str] | None, typer.Option(help="Adjust for a split: DATE=RATIO or TICKER:DATE=RATIO.")
+    ] = None,
+    adjusted: Annotated[bool, typer.Option("--adjusted", help="No jump is a split.")] = False,
+    offline: Annotated[bool, typer.Option("--offline", help="Do not call Yahoo.")] = False,
+) -> None:
+    """Say how prices were understood, and what was dropped, repaired or found suspect."""
+    from feeds.intervals import Interval
+    from feeds.loading import load_market
+    from feeds.options import Span, parse_splits
+    from feeds.prices.building import build_market
+    from feeds.prices.shapes import NotPricesError
+    from feeds.sources import gather
+    from feeds.tables.table import read_table
+    from feeds.wording import counted, some
+
+    span, splits = Span.parse(start, end), parse_splits(split)
+    try:
+        prices = gather(
+            source,
+            ticker=ticker,
+            exclude=exclude,
+            span=span,
+            interval=Interval.parse(interval) if interval else None,
+            offline=offline,
+            date_format=date_format,
+            columns=columns,
+        )
+    except NotPricesError as error:
+        table = read_table(source, date_format=date_format, columns=columns)
+        facts = {"source": table.name, **table.understood}
+        facts["rows"] = _extent(table.frame.index, "row")
+        facts["columns"] = f"{table.frame.shape[1]:,}: {some(table.frame)}"
+        _print(
+            table.frame,
+            facts,
+            (*table.notes, f"This is a table, but not of prices. {error}"),
+            as_csv,
+        )
+        return
+    market = build_market(prices, span, splits, vouched=adjusted, allow_suspects=True)
+    market = load_market(market, start=start, interval=interval)
+    bars = _long_bars(market)
+    bars = bars[bars.index >= (span.first or market.index[0])]
+    facts = {"source": market.source, **prices.understood}
+    facts["tickers"] = f"{counted(len(market.tickers), 'ticker')}: {some(market.tickers)}"
+    facts["bars"] = _extent(bars.index.unique().sort_values())
+    _print(bars, facts, market.notes, as_csv)
+
+
+def _long_bars(market: "Market") -> "pd.DataFrame":
+    """One row a bar. Several tickers get a last column that names them."""
+    import pandas as pd
+
+    if len(market.tickers) == 1:
+        return market.bars()
+    return pd.concat(market.bars(ticker).assign(ticker=ticker) for ticker in market.tickers)
+
+
+def _extent(stamps: "pd.Index", noun: str = "bar") -> str:
+    from feeds.intervals import Interval
+    from feeds.wording import counted, when
+
+    if stamps.dtype.kind != "M":
+        return counted(len(stamps), noun)
+    count = counted(len(stamps), f"{Interval.of(stamps)} {noun}")
+    return f"{count}, {when(stamps[0])} to {when(stamps[-1])}"
+
+
+def _print(
+    frame: "pd.DataFrame", facts: dict[str, str], notes: tuple[str, ...], as_csv: bool
+) -> None:
+    """With `--csv`, the table alone goes to standard output."""
+    from feeds.wording import printable
+
+    for label, text in [*([] if as_csv else facts.items()), *(("note", note) for note in notes)]:
+        print(f"{label.capitalize():<11} {printable(text)}", file=sys.stderr if as_csv else None)
+    words = {
+        name: frame[name].map(printable, na_action="ignore") for name in frame.select_dtypes("str")
+    }
+    if as_csv:
+        words = {name: text.map(_as_text_cell, na_action="ignore") for name, text in words.items()}
+        frame.assign(**words).rename(columns=_as_text_cell).to_csv(
+            sys.stdout,
+            index=frame.index.dtype.kind == "M",
+            float_format="%.15g",
+            lineterminator="\n",
+        )
+    else:
+        preview = frame.assign(**words).iloc[:, :_PREVIEW_COLUMNS]
+        text = preview.to_string(
+            max_rows=_PREVIEW_ROWS, max_colwidth=24, float_format=_readable, index_names=False
+        )
+        print(f"\n{text}")
+
+
+def _readable(number: float) -> str:
+    return f"{number:,.0f}" if abs(number) >= 1e6 else f"{number:,.7g}"
+
+
+def _as_text_cell(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text

@@ -1,0 +1,131 @@
+"""The length of a bar, and longer bars made from shorter ones."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from feeds.errors import InputError
+from feeds.market import Market
+
+MINUTE, HOUR, DAY = (pd.Timedelta(1, unit) for unit in ("min", "h", "D"))
+WEEK, MONTH = 7 * DAY, 30 * DAY
+
+_PERIODS = {DAY: "D", WEEK: "W", MONTH: "M", 3 * MONTH: "Q", 12 * MONTH: "Y"}
+_WORDS = {
+    DAY: "daily",
+    WEEK: "weekly",
+    MONTH: "monthly",
+    3 * MONTH: "quarterly",
+    12 * MONTH: "yearly",
+}
+_UNITS = {
+    **dict.fromkeys(("m", "min"), MINUTE),
+    **dict.fromkeys(("h", "hourly"), HOUR),
+    **dict.fromkeys(("d", "daily"), DAY),
+    **dict.fromkeys(("w", "wk", "weekly"), WEEK),
+    **dict.fromkeys(("mo", "monthly"), MONTH),
+}
+
+
+@dataclass(frozen=True, order=True)
+class Interval:
+    """A bar's nominal length; a month counts as 30 days."""
+
+    length: pd.Timedelta
+
+    @classmethod
+    def parse(cls, text: str) -> "Interval":
+        found = re.fullmatch(r"([1-9]\d{0,3})?([a-z]+)", str(text).strip().replace("D", "d"))
+        if found and found[2] in _UNITS:
+            length = int(found[1] or 1) * _UNITS[found[2]]
+            if length in _PERIODS or (length < DAY and not DAY % length):
+                return cls(length)
+        raise InputError(
+            f"--interval {str(text)[:20]!r} is not known. Use 1m, 5m, 15m, 30m, 1h, 1d, 1wk or 1mo."
+        )
+
+    @classmethod
+    def of(cls, stamps: np.ndarray | pd.DatetimeIndex) -> "Interval":
+        """The usual distance between sorted stamps, passing over nights, weekends and holidays."""
+        gaps = np.diff(np.asarray(stamps))
+        gaps = gaps[gaps > np.timedelta64(0)]
+        if not len(gaps):
+            return cls(DAY)
+        usual = pd.Timedelta(np.quantile(gaps[:: len(gaps) // 5000 + 1], 0.3, method="lower"))
+        if usual < 20 * HOUR:
+            return cls(usual)
+        if usual < 5 * DAY:
+            return cls(DAY)
+        return cls(next((step for step in _PERIODS if 0.7 < usual / step < 1.2), usual))
+
+    @property
+    def is_intraday(self) -> bool:
+        return self.length < DAY
+
+    def __str__(self) -> str:
+        if self.length in _WORDS:
+            return _WORDS[self.length]
+        units = {"day": DAY, "hour": HOUR, "minute": MINUTE, "second": MINUTE / 60}
+        name = next((name for name, unit in units.items() if self.length >= unit), "second")
+        return f"{self.length / units[name]:g}-{name}"
+
+    def starts(self, index: pd.DatetimeIndex) -> pd.DatetimeIndex:
+        """The start of the period that holds each stamp."""
+        if self.is_intraday:
+            return index.floor(self.length)
+        return index.to_period(_PERIODS[self.length]).start_time.as_unit("us")
+
+
+def resample(market: Market, wanted: Interval) -> Market:
+    """Join bars. An intraday bar is stamped at its start, and a longer one on its last day."""
+    index, own = market.index, Interval.of(market.index)
+    if wanted == own:
+        return market
+    if wanted < own:
+        raise InputError(f"{market.source} has {own} bars, which cannot give {wanted} ones.")
+    starts = wanted.starts(index)
+    notes = [f"Joined {own} bars into {wanted} ones."]
+    count = len(index)
+    if _is_unfinished(index, starts, own, wanted):
+        count = int(starts.searchsorted(starts[-1]))
+        notes.append(f"Dropped the last {wanted} bar, which is unfinished.")
+    if not count:
+        raise InputError(f"{market.source} is too short for one {wanted} bar.")
+    groups = starts.asi8[:count]
+
+    def joined(values: np.ndarray, how: str) -> np.ndarray:
+        present = np.where(market.has_bar, values, np.nan)[:count]
+        return pd.DataFrame(present).groupby(groups).agg(how).to_numpy(copy=True).copy(order="C")
+
+    is_last = np.append(groups[1:] != groups[:-1], True)
+    stamps = starts if wanted.is_intraday else index.normalize()
+    close = joined(market.close, "last")
+    return replace(
+        market,
+        index=stamps[:count][is_last].rename("date"),
+        open=joined(market.open, "first"),
+        high=joined(market.high, "max"),
+        low=joined(market.low, "min"),
+        close=close,
+        volume=np.where(np.isnan(close), np.nan, joined(market.volume, "sum")),
+        true_open=joined(market.true_open, "first") != 0,
+        unadjusted=np.nan_to_num(joined(market.unadjusted, "last"), nan=1.0),
+        notes=(*market.notes, *notes),
+    )
+
+
+def _is_unfinished(
+    index: pd.DatetimeIndex, starts: pd.DatetimeIndex, own: Interval, wanted: Interval
+) -> bool:
+    """Whether more bars were still to come in the last period."""
+    last = index[-1]
+    following = last + own.length
+    if own.is_intraday:
+        earlier = index[index < last.normalize()][-5000:]
+        if len(earlier) and last - last.normalize() >= (earlier - earlier.normalize()).max():
+            following = last.normalize() + DAY
+    if following.day_of_week > 4 and not (index[-60:].day_of_week > 4).any():
+        following += pd.offsets.BDay()
+    return bool(wanted.starts(pd.DatetimeIndex([following]))[0] == starts[-1])

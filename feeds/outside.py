@@ -1,0 +1,174 @@
+"""Loading `--extra NAME=FILE|TICKER[:LAG]`, and working out when each value was known."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from feeds.errors import InputError
+from feeds.extra import Extra
+from feeds.intervals import DAY, HOUR, MINUTE, MONTH, WEEK, Interval, resample
+from feeds.market import BAR_COLUMNS
+from feeds.options import Span
+from feeds.prices.building import build_market
+from feeds.prices.shapes import holds_bars, prices_in
+from feeds.sources import gather, is_ticker
+from feeds.tables.table import Table, read_table
+from feeds.wording import when
+
+Extras = str | Iterable[str] | Mapping[str, Any] | None
+
+_LAG_UNITS = {"min": MINUTE, "h": HOUR, "d": DAY, "w": WEEK, "wk": WEEK, "mo": 31 * DAY}
+_FRIDAY, _SATURDAY = 4, 5
+
+
+@dataclass(frozen=True)
+class ExtraSpec:
+    name: str
+    source: Any
+    lag: pd.Timedelta | None
+
+
+def parse_extras(extras: Extras) -> list[ExtraSpec]:
+    if isinstance(extras, Mapping):
+        pairs = [(str(name), source) for name, source in extras.items()]
+    else:
+        texts = [extras] if isinstance(extras, str) else extras or ()
+        pairs = [str(text).partition("=")[::2] for text in texts]
+    specs: dict[str, ExtraSpec] = {}
+    for name, source in pairs:
+        if not re.fullmatch(r"\w[\w&^ -]*", name) or (isinstance(source, str) and not source):
+            raise InputError(
+                f"--extra {name[:60]!r} is not NAME=FILE|TICKER[:LAG], such as vix=^VIX or "
+                "money=m2.csv:45d. A name has letters, digits and _."
+            )
+        if name in specs:
+            raise InputError(f"--extra {name} is given twice. Use two names.")
+        lag = None
+        if isinstance(source, tuple) and len(source) == 2:
+            source, lag = source
+        elif isinstance(source, str) and (
+            found := re.fullmatch(r"(.+):(-?[\d.]+ ?[a-zA-Z]*)", source)
+        ):
+            source, lag = found.groups()
+        specs[name] = ExtraSpec(name, source, None if lag is None else _parse_lag(lag, name))
+    return list(specs.values())
+
+
+def _parse_lag(lag: Any, name: str) -> pd.Timedelta:
+    if hasattr(lag, "total_seconds") and lag.total_seconds() >= 0:
+        return pd.Timedelta(lag)
+    found = re.fullmatch(r"(\d{1,3}) ?([a-z]+)", str(lag).lower().replace("days", "d"))
+    if not found or found[2] not in _LAG_UNITS:
+        raise InputError(
+            f"--extra {name} has the lag {str(lag)[:20]!r}. Write a whole number from 0 to 999 and "
+            "a unit: 30min, 2h, 45d, 2w or 3mo."
+        )
+    return int(found[1]) * _LAG_UNITS[found[2]]
+
+
+def load_extra(
+    spec: ExtraSpec, index: pd.DatetimeIndex, span: Span, offline: bool
+) -> tuple[Extra, list[str]]:
+    """The series as far as it was known by the last bar, and notes on it."""
+    bars = Interval.of(index)
+    try:
+        table, is_price, notes = _read(spec, bars, span, offline)
+    except InputError as error:
+        raise InputError(f"--extra {spec.name}: {error}") from None
+    own = Interval.of(table.index)
+    if spec.lag is None and (own > bars or len(table) == 1):
+        raise InputError(
+            f"--extra {spec.name} is {own}, slower than the {bars} bars, so it needs a lag: how "
+            f"long after the end of its period each value was published. Add one, as in "
+            f"{spec.name}=FILE:45d."
+        )
+    known_at = _known_at(table.index, own, bars, spec.lag)
+    extra = Extra(spec.name, table, known_at, is_price).until(index[-1])
+    if extra.table.empty:
+        raise InputError(
+            f"--extra {spec.name} is first known on {when(known_at[0])}, after the last bar "
+            f"({when(index[-1])}). Use a series that covers these dates."
+        )
+    first_bar = index[index.searchsorted(known_at[0])]
+    row = known_at.searchsorted(first_bar, side="right") - 1
+    notes = [f"Extra {spec.name}: {note}" for note in notes]
+    notes.append(
+        f"Extra {spec.name} ({own}): its value dated {when(table.index[row])} is first used at the "
+        f"close of {when(first_bar)}."
+    )
+    if known_at[-1] + max(3 * own.length, 3 * bars.length, WEEK) < index[-1]:
+        notes.append(
+            f"Extra {spec.name} ends on {when(table.index[-1])}; later bars keep that value."
+        )
+    return extra, notes
+
+
+def _read(
+    spec: ExtraSpec, bars: Interval, span: Span, offline: bool
+) -> tuple[pd.DataFrame, bool, list[str]]:
+    if is_ticker(spec.source):
+        interval = bars if bars.is_intraday else Interval(DAY)
+        prices = gather(spec.source, span=Span(last=span.last), interval=interval, offline=offline)
+    else:
+        source = spec.source
+        if isinstance(source, pd.Series) and source.name is None:
+            source = source.rename("value")
+        table = read_table(source)
+        if not holds_bars(table):
+            return _figures(table), False, list(table.notes)
+        prices, interval = prices_in(table, spec.name), None
+    if len(prices.quotes) > 1:
+        raise InputError(f"{prices.source} holds {len(prices.quotes)} tickers. Give one.")
+    market = build_market(prices, Span(last=span.last), allow_suspects=True)
+    market = resample(market, interval) if interval else market
+    return market.bars()[list(BAR_COLUMNS)], True, list(market.notes)
+
+
+def _figures(table: Table) -> pd.DataFrame:
+    if not isinstance(table.frame.index, pd.DatetimeIndex):
+        raise InputError(f"{table.name} has no column of dates. Head one 'date'.")
+    frame = table.frame.select_dtypes(["number", "bool"]).astype(float)
+    rows = frame.notna().any(axis=1).to_numpy()
+    frame, lines = frame[rows], table.lines[rows]
+    if frame.empty:
+        raise InputError(f"{table.name} has no column of numbers.")
+    is_repeat = frame.index.duplicated()
+    if (conflicts := is_repeat & ~frame.reset_index(names="").duplicated().to_numpy()).any():
+        raise InputError(
+            f"{table.name}, {table.line_word} {lines[conflicts][0]} gives other values for "
+            f"{when(frame.index[conflicts][0])}. Keep one row for each date."
+        )
+    return frame[~is_repeat]
+
+
+def _known_at(
+    stamps: pd.DatetimeIndex, own: Interval, bars: Interval, lag: pd.Timedelta | None
+) -> pd.DatetimeIndex:
+    """The first stamp that a bar must have for each value to be known at its close."""
+    if own == bars and lag == pd.Timedelta(0):
+        return stamps if own.is_intraday else stamps.normalize()
+    if bars.is_intraday:
+        if not own.is_intraday:
+            return _period_ends(stamps, own) + DAY + lag
+        wait = bars.length if lag is None else lag
+        return stamps + wait + (own.length if own > bars else pd.Timedelta(0))
+    if own.is_intraday and lag is not None:
+        return (stamps + lag).normalize() if not lag % DAY else (stamps + lag).ceil("D")
+    return _period_ends(stamps, own) + (DAY if lag is None else lag)
+
+
+def _period_ends(stamps: pd.DatetimeIndex, own: Interval) -> pd.DatetimeIndex:
+    """The last day of each value's period, whether it is dated at the start or at the end."""
+    days = stamps.normalize()
+    if own.length == WEEK:
+        dated_at_end = np.bincount(days.day_of_week).argmax() in (_FRIDAY, _SATURDAY)
+        return days if dated_at_end else days + 6 * DAY
+    if own.length >= MONTH and ((days.day == 1).all() or not own.length % MONTH):
+        further = np.where(days.day >= 25, 0, round(own.length / MONTH) - 1)
+        ends = (days.to_period("M") + further).end_time.normalize().as_unit("us")
+        return pd.DatetimeIndex(np.maximum.accumulate(ends.to_numpy()))
+    return days

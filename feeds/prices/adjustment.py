@@ -1,0 +1,183 @@
+"""Adjusting for splits and dividends, once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from feeds.errors import InputError
+from feeds.options import Split
+from feeds.prices.quotes import PRICES, Quotes, Tally
+from feeds.wording import when
+
+_PLAIN_SPLIT = np.log(1.2)  # a smaller one cannot be told from an ordinary gap
+_DECISIVE_LOG_ODDS = 5
+
+
+@dataclass(frozen=True)
+class Adjusted:
+    quotes: Quotes  # with "factor" (adjusted / source's price) and "unadjusted" among its values
+    how: str
+    knows_splits: bool
+
+
+def adjusted(quotes: Quotes, splits: Sequence[Split], tally: Tally) -> Adjusted:
+    """Scale by the adjusted close, or else by the split and dividend columns; then by `--split`."""
+    close = quotes.values["close"]
+    ones = np.ones(len(close))
+    listed = quotes.values.get("split", ones)
+    listed = np.where(listed > 0, listed, 1.0)
+    factor = _vendor_factor(quotes, tally)
+    if factor is not None and np.ptp(factor) > 1e-6 * factor[0]:
+        how, shown = "by the adjusted close", _splits_in(factor)
+        hidden = np.where(shown == 1, listed, 1.0)
+        if (np.abs(np.log(_steps(factor) / listed)) < np.abs(np.log(listed)) / 2).any():
+            hidden = ones  # the quoted prices are raw
+    else:
+        how, factor, shown, hidden = _from_events(quotes, listed, factor)
+    told = _told_ratios(quotes, factor, splits, tally)
+    if (told != 1).any():
+        factor, shown = factor / _later(told), shown * told
+
+    values = {role: quotes.values[role] * factor for role in PRICES if role in quotes.values}
+    values |= {"factor": factor, "unadjusted": _later(hidden) / factor}
+    if "adj_volume" in quotes.values:
+        values["volume"] = quotes.values["adj_volume"] * _later(told)
+    elif "volume" in quotes.values and (shown != 1).any():
+        values["volume"] = _split_volume(quotes.values["volume"], shown)
+    knows_splits = bool(quotes.values.keys() & {"adj_close", "split"})
+    return Adjusted(quotes.having(**values), how, knows_splits)
+
+
+def _vendor_factor(quotes: Quotes, tally: Tally) -> np.ndarray | None:
+    if "adj_close" not in quotes.values:
+        return None
+    factor = quotes.values["adj_close"] / quotes.values["close"]
+    if (missing := np.isnan(factor)).all():
+        return None
+    tally.add("Took a missing adjusted close from the bars beside it on {}", quotes, missing)
+    return pd.Series(factor).ffill().bfill().to_numpy() if missing.any() else factor
+
+
+def _from_events(
+    quotes: Quotes, listed: np.ndarray, flat_factor: np.ndarray | None
+) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
+    """How, the factor, the splits that the prices still show, and those that they do not.
+
+    Some vendors list events beside prices that are adjusted already, so the gaps have their say.
+    """
+    close = quotes.values["close"]
+    ones = np.ones(len(close))
+    base = ones if flat_factor is None else flat_factor
+    dividends = np.nan_to_num(quotes.values.get("dividend", ones - 1)).clip(0)
+    if (listed == 1).all() and not dividends.any():
+        is_given = flat_factor is not None or "split" in quotes.values
+        return "nothing to adjust for" if is_given else "none given", base, ones, ones
+
+    gaps, sizes = _log_gaps(quotes), np.log(listed)
+    is_plain = np.abs(sizes) >= _PLAIN_SPLIT
+    if (gaps * sizes)[is_plain].sum() > (sizes**2)[is_plain].sum() / 2 > 0:
+        listed, sizes = 1 / listed, -sizes  # the column holds old shares for each new one
+    is_shown = np.abs(gaps + sizes) < np.abs(gaps)
+    is_raw = not quotes.events_applied and flat_factor is None
+    if is_plain.any():
+        splits_raw = bool(is_shown[is_plain].any())
+        is_raw = is_raw or splits_raw
+    else:
+        splits_raw = is_raw
+    shown = np.where(np.where(is_plain, is_shown, splits_raw), listed, 1.0)
+
+    before = np.concatenate(([np.inf], close[:-1])) / shown
+    if (too_large := dividends >= before).any():
+        raise InputError(
+            f"{quotes.where(int(np.argmax(too_large)))} has a dividend above the price. Mend it."
+        )
+    drops = -np.log1p(-dividends / before)
+    if drops.any() and (spread := np.mean(np.abs(gaps[listed == 1])) * 2) > 0:
+        log_odds = (np.abs(gaps + np.log(shown)) - np.abs(gaps + np.log(shown) + drops)).sum()
+        if abs(log_odds / spread) > _DECISIVE_LOG_ODDS:
+            is_raw = bool(log_odds > 0)
+    steps = shown * np.exp(drops) if is_raw else shown
+    parts = [
+        name
+        for name, used in (("split", (shown != 1).any()), ("dividend", is_raw and drops.any()))
+        if used
+    ]
+    how = f"by the {' and '.join(parts)} figures" if parts else "already done by the vendor"
+    return how, base / _later(steps), shown, listed / shown
+
+
+def _told_ratios(
+    quotes: Quotes, factor: np.ndarray, splits: Sequence[Split], tally: Tally
+) -> np.ndarray:
+    ratios = np.ones(len(quotes))
+    if not splits:
+        return ratios
+    gaps = _log_gaps(quotes) + np.log(_steps(factor))
+    moves = np.log(_steps(quotes.values["close"] * factor))
+    for split in splits:
+        row = int(np.searchsorted(quotes.stamps, split.date.to_datetime64()))
+        flag = f"--split {when(split.date)}={split.ratio:g}"
+        if not 0 < row < len(quotes):
+            dates = f"{when(quotes.stamps[0])} to {when(quotes.stamps[-1])}"
+            raise InputError(f"{flag} is outside the bars of {quotes.ticker}, {dates}.")
+        size = np.log(split.ratio)
+        seen = np.array([gaps[row], moves[row]]) + np.log(ratios[row])
+        if abs(size) >= _PLAIN_SPLIT and (np.abs(seen + size) > np.abs(seen)).all():
+            raise InputError(
+                f"{flag} would make a jump, not mend one: {quotes.ticker} moves "
+                f"{np.expm1(seen[1]):+.0%} on {when(quotes.stamps[row])}. Give the first day at "
+                "the new price, and new shares for each old one; or leave it out."
+            )
+        ratios[row] *= split.ratio
+    tally.add("Adjusted for {} given by --split", quotes, ratios != 1, "split")
+    return ratios
+
+
+def _log_gaps(quotes: Quotes) -> np.ndarray:
+    """Each bar's move from the last close to its open, or to its close if it has no real open."""
+    close = quotes.values["close"]
+    open_ = quotes.values.get("open", close)
+    previous = np.concatenate((close[:1], close[:-1]))
+    gaps = np.log(np.where(np.isnan(open_) | (open_ == previous), close, open_) / previous)
+    gaps[:1] = 0
+    return gaps
+
+
+def _steps(values: np.ndarray) -> np.ndarray:
+    return np.concatenate(([1.0], values[1:] / values[:-1]))
+
+
+def _splits_in(factor: np.ndarray) -> np.ndarray:
+    """The steps of an adjustment factor that are simple ratios, unlike a dividend's."""
+    steps = _steps(factor)
+    ratios = np.ones(len(factor))
+    for row in np.flatnonzero(np.abs(np.log(steps)) >= _PLAIN_SPLIT):
+        if abs((ratio := nearest_ratio(steps[row])) / steps[row] - 1) < 0.02:
+            ratios[row] = ratio
+    return ratios
+
+
+def nearest_ratio(ratio: float) -> float:
+    """The usual split ratio that is nearest."""
+    size = max(ratio, 1 / ratio)
+    usual = min((5 / 4, 4 / 3, 3 / 2, max(2, round(size))), key=lambda n: abs(np.log(n / size)))
+    return usual if ratio >= 1 else 1 / usual
+
+
+def _later(ratios: np.ndarray) -> np.ndarray:
+    """The product of the ratios after each bar."""
+    return np.append(np.cumprod(ratios[:0:-1])[::-1], 1.0)
+
+
+def _split_volume(volume: np.ndarray, ratios: np.ndarray) -> np.ndarray:
+    """Volume in the latest shares, unless it shows no step at the splits and so is that already."""
+    evidence = 0.0
+    for row in np.flatnonzero(ratios != 1):
+        sides = (volume[max(0, row - 60) : row], volume[row : row + 60])
+        before, after = (np.median(np.nan_to_num(side)) for side in sides)
+        if before > 0 and after > 0:
+            size = np.log(ratios[row])
+            evidence += size * (np.log(after / before) - size / 3)
+    return volume * _later(ratios) if evidence >= 0 else volume

@@ -1,0 +1,87 @@
+"""From a source's quotes to a `Market`: clean, adjust, cut, repair, and look for suspects."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from feeds.errors import InputError
+from feeds.market import BAR_COLUMNS, Market
+from feeds.options import Span, Split, match_names
+from feeds.prices import adjustment
+from feeds.prices.cleaning import repaired, usable_rows
+from feeds.prices.opens import without_stale_opens
+from feeds.prices.quotes import Prices, Quotes, Tally
+from feeds.prices.suspects import Suspect, find_suspects, refusal, suspect_notes
+from feeds.wording import some, when
+
+_LARGEST_PRICE_RANGE = 1e30
+
+
+def build_market(
+    prices: Prices,
+    span: Span,
+    splits: Sequence[Split] = (),
+    *,
+    vouched: bool = False,
+    allow_suspects: bool = False,
+) -> Market:
+    """Adjusting comes before the cut at `--end`, so that the cut changes no earlier price."""
+    tally, methods = Tally(len(prices.quotes)), Counter[str]()
+    told = _splits_by_ticker(splits, prices)
+    bars, suspects = {}, list[Suspect]()
+    for raw in prices.quotes:
+        quotes = usable_rows(raw, span, tally)
+        if not (count := span.count(quotes.stamps)):
+            continue
+        _check_scale(quotes)
+        result = adjustment.adjusted(quotes, told.get(raw.ticker, []), tally)
+        quotes = without_stale_opens(repaired(result.quotes.take(slice(count)), tally), tally)
+        settled = [split.date.date() for split in told.get(raw.ticker, []) if split.ratio == 1]
+        found = find_suspects(quotes, knows_splits=result.knows_splits, vouched=vouched)
+        suspects += [one for one in found if pd.Timestamp(one.stamp).date() not in settled]
+        methods[result.how] += 1
+        columns = {name: quotes.values[name] for name in (*BAR_COLUMNS, "true_open", "unadjusted")}
+        bars[raw.ticker] = pd.DataFrame(columns, pd.DatetimeIndex(quotes.stamps), copy=False)
+    if not bars:
+        raise _no_bars(prices, span)
+    if suspects and not allow_suspects:
+        raise refusal(suspects, prices.source, len(bars))
+    prices.understood["adjustment"] = "; ".join(method for method, _ in methods.most_common())
+    notes = [*prices.notes, *tally.notes(), *suspect_notes(suspects)]
+    if absent := [quotes.ticker for quotes in prices.quotes if quotes.ticker not in bars]:
+        notes.append(f"Left out for having no bars in these dates: {some(absent)}.")
+    return Market.from_bars(bars, source=prices.source, notes=tuple(notes))
+
+
+def _splits_by_ticker(splits: Sequence[Split], prices: Prices) -> dict[str, list[Split]]:
+    tickers = [quotes.ticker for quotes in prices.quotes]
+    told: dict[str, list[Split]] = {}
+    for split in splits:
+        if split.ticker is None and len(tickers) > 1:
+            raise InputError(
+                f"With several tickers, write --split TICKER:{when(split.date)}=RATIO."
+            )
+        [ticker] = match_names([split.ticker or tickers[0]], tickers, "--split", prices.source)
+        told.setdefault(ticker, []).append(split)
+    return told
+
+
+def _check_scale(quotes: Quotes) -> None:
+    """Figures that no price has would overflow the arithmetic."""
+    for role in quotes.values.keys() & {"open", "high", "low", "close", "adj_close"}:
+        column = quotes.values[role]
+        if (absurd := (column > _LARGEST_PRICE_RANGE) | (column < 1 / _LARGEST_PRICE_RANGE)).any():
+            row = int(np.argmax(absurd))
+            raise InputError(f"{quotes.where(row)} has {column[row]:g} for a price. Mend it.")
+
+
+def _no_bars(prices: Prices, span: Span) -> InputError:
+    firsts = [quotes.stamps[0] for quotes in prices.quotes if len(quotes)]
+    if span.last is not None and firsts and min(firsts) > span.last:
+        return InputError(
+            f"--end {span.last.date()} is before the first bar of {prices.source}, "
+            f"{when(min(firsts))}. Use a later --end."
+        )
+    return InputError(f"{prices.source} has no row with a closing price. Export it again.")

@@ -1,0 +1,77 @@
+"""One ticker's prices as its source gives them, and the count of what is then mended."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from feeds.wording import counted, some, when
+
+PRICES = ("open", "high", "low", "close")
+
+
+@dataclass(frozen=True, eq=False)
+class Quotes:
+    """Arrays of floats by role ("close", "adj_close", "split"...), in order of time."""
+
+    ticker: str
+    stamps: np.ndarray
+    values: dict[str, np.ndarray]
+    lines: np.ndarray | None = None  # None for a download, which the user cannot edit
+    place: str = "line"  # what a line number is called: "MSFT.csv, line"
+    events_applied: bool = False  # the vendor lists splits and dividends beside adjusted prices
+
+    def __len__(self) -> int:
+        return len(self.stamps)
+
+    def take(self, rows: np.ndarray | slice) -> "Quotes":
+        return replace(
+            self,
+            stamps=self.stamps[rows],
+            values={role: column[rows] for role, column in self.values.items()},
+            lines=None if self.lines is None else self.lines[rows],
+        )
+
+    def having(self, **values: np.ndarray) -> "Quotes":
+        return replace(self, values=self.values | values)
+
+    def where(self, row: int) -> str:
+        """How the user can find a row."""
+        bar = f"{self.ticker}, {when(self.stamps[row])}"
+        return bar if self.lines is None else f"{self.place} {self.lines[row]} ({bar})"
+
+
+@dataclass
+class Prices:
+    """All that a source holds."""
+
+    source: str
+    quotes: list[Quotes]
+    notes: list[str] = field(default_factory=list)
+    understood: dict[str, str] = field(default_factory=dict)
+
+
+class Tally:
+    """Counts each kind of repair over all tickers, so that 500 tickers make one note."""
+
+    def __init__(self, tickers: int) -> None:
+        self._names_tickers = tickers > 1
+        self._found: dict[tuple[str, str], list[tuple[int, str, str]]] = defaultdict(list)
+
+    def add(self, sentence: str, quotes: Quotes, rows: np.ndarray, noun: str = "bar") -> None:
+        """`sentence` has {} for the count of the rows that the mask marks."""
+        if rows.any():
+            stamps = quotes.stamps[rows]
+            dates = when(stamps[0]) + (f" to {when(stamps[-1])}" if stamps[-1] > stamps[0] else "")
+            self._found[sentence, noun].append((len(stamps), quotes.ticker, dates))
+
+    def notes(self) -> list[str]:
+        notes = []
+        for (sentence, noun), found in self._found.items():
+            if len(found) > 1:
+                detail = some((f"{name} {n:,}" for n, name, _ in sorted(found, reverse=True)), 5)
+            else:
+                detail = ", ".join(found[0][1 if self._names_tickers else 2 :])  # type: ignore[arg-type]
+            total = counted(sum(count for count, _, _ in found), noun)
+            notes.append(f"{sentence.format(total)} ({detail}).")
+        return notes

@@ -1,0 +1,169 @@
+"""Moves that are more likely a fault in the data than news: splits, spikes and wild jumps.
+
+Real news brings trading. So a large move passes if far more money than usual changed hands,
+which neither a split nor a bad print can arrange.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import groupby
+
+import numpy as np
+
+from feeds.errors import InputError
+from feeds.intervals import DAY, Interval
+from feeds.prices.adjustment import nearest_ratio
+from feeds.prices.quotes import Quotes
+from feeds.wording import counted, when
+
+_SMALLEST = 1.23  # just under a 5-for-4 split
+_HALVED = 1.8
+_SPIKE = 1.3
+_WILD = 4
+_IMPOSSIBLE = 25
+_FALSE_ADJUSTMENT = 1.3
+_UNUSUAL = 12  # times the median move
+_HEAVY_TRADING = 3
+_SHOWN_FOR_A_TICKER = 4
+
+
+@dataclass(frozen=True)
+class Suspect:
+    ticker: str
+    stamp: np.datetime64
+    move: float  # close / last close
+    reason: str
+    ratio: float | None = None  # of the split that it looks like
+
+    def __str__(self) -> str:
+        size = f"{self.move - 1:+.0%}" if self.move < 10 else f"{self.move:,.0f}-fold"
+        return f"{when(self.stamp)} {size} ({self.reason})"
+
+
+def find_suspects(quotes: Quotes, *, knows_splits: bool, vouched: bool) -> list[Suspect]:
+    """Search adjusted bars. `vouched` says that the user rules out splits."""
+    close, volume = quotes.values["close"], quotes.values["volume"]
+    moves = np.append(1.0, close[1:] / close[:-1])
+    gaps = np.append(1.0, quotes.values["open"][1:] / close[:-1])
+    rows = np.flatnonzero((moves > _SMALLEST) | (moves < 1 / _SMALLEST) | (_size(gaps) > _SMALLEST))
+    if not len(rows):
+        return []
+    usual = np.exp(_UNUSUAL * np.median(np.abs(np.log(moves[1:]))))
+    is_slow = Interval.of(quotes.stamps).length > DAY
+    suspects: list[Suspect] = []
+    undoing = -1
+    for row in rows[rows > 0]:
+        move, size, ratio = moves[row], _size(moves[row]), None
+        quoted_move = move * quotes.values["factor"][row - 1] / quotes.values["factor"][row]
+        undone = row + 1 < len(moves) and _size(move * moves[row + 1]) < size**0.25
+        if undone and size < 2 and quotes.values["true_open"][row + 1]:
+            undone = _size(gaps[row + 1]) > size**0.7  # a real rebound is traded through the day
+        is_news = is_heavily_traded(volume, row, move)
+        has_gap = quotes.values["true_open"][row] and gaps[row] != 1 and not is_slow
+        if row == undoing:
+            continue
+        if undone and size > max(_SPIKE, min(usual, 2)) and (size > _WILD or not is_news):
+            reason, undoing = "undone on the next bar", row + 1
+        elif size > _FALSE_ADJUSTMENT and _size(quoted_move) < size**0.4:
+            reason = "in the adjusted close only"
+        elif not (vouched or is_news) and (
+            ratio := _split_ratio(
+                gaps[row] if has_gap else move,
+                move,
+                _volume_multiple(volume, row),
+                is_doubted=not knows_splits,
+                can_be_small=size > usual and not is_slow,
+            )
+        ):
+            reason = f"like a {_in_words(ratio)} split"
+        elif size > _IMPOSSIBLE or (size > _WILD and not is_news):
+            reason = "too large to be real"
+        else:
+            continue
+        suspects.append(Suspect(quotes.ticker, quotes.stamps[row], move, reason, ratio))
+    return suspects
+
+
+def _split_ratio(
+    gap: float, move: float, volume: float, *, is_doubted: bool, can_be_small: bool
+) -> float | None:
+    """The split that would explain an overnight gap. `volume` is NaN where that is not known."""
+    ratio = nearest_ratio(1 / gap)
+    miss, size = _size(gap * ratio), _size(gap)
+    if _size(move / gap) > 1.25 or size > 2 * _IMPOSSIBLE + 5:
+        return None
+    if gap > 1 and volume > 1.2:  # a reverse split leaves fewer shares to trade
+        return None
+    if not is_doubted:  # the vendor may have missed one, if the volume agrees
+        return ratio if size > _HALVED and miss < 1.03 and not np.isnan(volume) else None
+    if size > _HALVED:
+        return ratio if gap < 1 or miss < 1.1 else None
+    if gap > 1 or not can_be_small:
+        return None
+    if ratio == 3 / 2:
+        return ratio if miss < 1.04 else None
+    return ratio if miss < 1.015 and volume * gap < 1.5 else None
+
+
+def _size(ratio: np.ndarray) -> np.ndarray:
+    return np.maximum(ratio, 1 / ratio)
+
+
+def _volume_multiple(volume: np.ndarray, row: int) -> float:
+    usual = np.median(volume[max(0, row - 20) : row]) if row else 0
+    return volume[row] / usual if usual > 0 else np.nan
+
+
+def is_heavily_traded(volume: np.ndarray, row: int, move: float = 1.0) -> bool:
+    """Whether both the shares and the money traded on a bar were far above the usual."""
+    return bool(_volume_multiple(volume, row) * min(move, 1) >= _HEAVY_TRADING)
+
+
+def _in_words(ratio: float, joint: str = "-for-") -> str:
+    fraction = Fraction(ratio).limit_denominator(1000)
+    return f"{fraction.numerator}{joint}{fraction.denominator}"
+
+
+def suspect_notes(suspects: Sequence[Suspect]) -> list[str]:
+    return [
+        f"Suspect prices in {ticker}: {'; '.join(map(str, found))}."
+        for ticker, found in groupby(suspects, lambda suspect: suspect.ticker)
+    ]
+
+
+def refusal(suspects: Sequence[Suspect], source: str, tickers: int) -> InputError:
+    """Every suspect at once, and the flags that settle them."""
+    lines = [
+        f"{source} has {counted(len(suspects), 'suspect move')}, which would falsify a result:"
+    ]
+    by_ticker = {name: list(found) for name, found in groupby(suspects, lambda one: one.ticker)}
+    splits = []
+    for ticker, found in by_ticker.items():
+        if all(suspect.ratio for suspect in found):
+            splits += found
+        elif len(found) > _SHOWN_FOR_A_TICKER:
+            found.sort(key=lambda suspect: -_size(np.array(suspect.move)))
+            found, rest = found[:_SHOWN_FOR_A_TICKER], found[_SHOWN_FOR_A_TICKER:]
+            dates = " ".join(sorted(when(suspect.stamp) for suspect in rest))
+            lines += [f"  {ticker} {suspect}" for suspect in found]
+            lines.append(f"  {ticker} also on {dates}")
+            continue
+        lines += [f"  {ticker} {suspect}" for suspect in found]
+
+    def flag(suspect: Suspect, ratio: str) -> str:
+        prefix = f"{suspect.ticker}:" if tickers > 1 else ""
+        return f"--split {prefix}{suspect.stamp.astype('datetime64[D]')}={ratio}"
+
+    if tickers > 1:
+        lines.append(f"To leave these tickers out, add --exclude {','.join(by_ticker)}")
+    if splits:
+        flags = (flag(one, _in_words(one.ratio or 1, ":").removesuffix(":1")) for one in splits)
+        lines.append(f"To adjust for splits, add {' '.join(flags)}")
+        lines.append("If there were no splits, vouch for the prices with --adjusted.")
+    if others := [suspect for suspect in suspects if suspect not in splits]:
+        lines.append(
+            "Or mend the rows, stop before them with --end, or vouch for one real move with "
+            f"{flag(others[0], '1')}"
+        )
+    return InputError("\n".join(lines))

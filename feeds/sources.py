@@ -1,0 +1,172 @@
+"""What `data` is (tickers, a file, a folder, DataFrames), and the prices that it holds."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from feeds.download import sample
+from feeds.download.tickers import prices_for
+from feeds.errors import InputError
+from feeds.intervals import DAY, Interval
+from feeds.options import Names, Span, match_names, parse_names
+from feeds.prices.quotes import Prices, Quotes
+from feeds.prices.shapes import prices_in
+from feeds.tables.files import SUFFIXES
+from feeds.tables.names import Columns
+from feeds.tables.table import Table, existing_path, read_table
+from feeds.wording import counted, printable
+
+_UNNAMED = "DATA"
+_PATH_LIKE = r"(?i).*(?:[/\\]|\.(?:" + "|".join(s[1:] for s in SUFFIXES) + r"|xls|json|dat)$)|[.~]"
+_MOST_FILE_NOTES = 10
+
+
+def gather(
+    data: Any,
+    *,
+    ticker: Names = None,
+    exclude: Names = None,
+    span: Span,
+    interval: Interval | None = None,
+    offline: bool = False,
+    date_format: str | None = None,
+    columns: Columns = None,
+) -> Prices:
+    """The unchecked quotes of the chosen tickers."""
+    wanted, unwanted = parse_names(ticker), parse_names(exclude)
+    read = partial(read_table, date_format=date_format, columns=columns)
+    if data is None or isinstance(data, list | tuple | set) or is_ticker(data):
+        listed = parse_names(data) if data is not None else wanted or list(sample.TICKERS)
+        names = chosen(listed, wanted, unwanted, "the list of tickers")
+        offline = offline or (data is None and not wanted)
+        return prices_for(names, span, interval or Interval(DAY), offline)
+    if isinstance(data, Mapping):
+        by_name = {printable(str(name)): source for name, source in data.items()}
+        names = chosen(list(by_name), wanted, unwanted, "the mapping")
+        parts = [_named(replace(read(by_name[name]), name=name), name) for name in names]
+        return _together("bars in memory", parts)
+    if isinstance(data, str | os.PathLike) and existing_path(data).is_dir():
+        prices = _folder(data, wanted, unwanted, read)
+    else:
+        table = read(data)
+        in_memory = isinstance(data, pd.DataFrame | pd.Series)
+        given = wanted[0].upper() if len(wanted) == 1 else None
+        prices = prices_in(table, given or (_UNNAMED if in_memory else _stem(Path(data))))
+        prices.source = "bars in memory" if in_memory else prices.source
+    by_ticker = {quotes.ticker: quotes for quotes in prices.quotes}
+    prices.quotes = [by_ticker[t] for t in chosen(list(by_ticker), wanted, unwanted, prices.source)]
+    return prices
+
+
+def is_ticker(data: object) -> bool:
+    """Whether text names tickers: it is no file, and does not look like one."""
+    return isinstance(data, str) and not os.path.exists(data) and not re.match(_PATH_LIKE, data)  # noqa: PTH110
+
+
+def chosen(known: Sequence[str], wanted: list[str], unwanted: list[str], source: str) -> list[str]:
+    """The tickers left by `--ticker` and `--exclude`."""
+    if not known:
+        raise InputError(f"There is no ticker in {source}. Name one, such as --ticker MSFT.")
+    left_out = match_names(unwanted, known, "--exclude", source)
+    names = [
+        t for t in match_names(wanted, known, "--ticker", source) or known if t not in left_out
+    ]
+    if not names:
+        raise InputError("--exclude leaves no ticker. Exclude fewer.")
+    return names
+
+
+def _stem(path: Path) -> str:
+    while path.suffix.lower() in SUFFIXES:
+        path = path.with_suffix("")
+    return printable(path.name) or _UNNAMED
+
+
+def _named(table: Table, name: str) -> Prices:
+    prices = prices_in(table, name)
+    if len(prices.quotes) > 1:
+        raise InputError(f"The table under {name!r} holds several tickers. Pass it by itself.")
+    prices.quotes = [replace(prices.quotes[0], ticker=name)]
+    return prices
+
+
+def _folder(
+    folder: str | os.PathLike[str],
+    wanted: list[str],
+    unwanted: list[str],
+    read: Callable[..., Table],
+) -> Prices:
+    """Files that `--ticker` or `--exclude` rule out by name are not opened."""
+    source = printable(os.fspath(folder))
+    try:
+        paths = sorted(existing_path(folder).iterdir())
+    except PermissionError:
+        raise InputError(f"Permission to read the folder {source} was denied.") from None
+    files = [
+        (_stem(path), path)
+        for path in paths
+        if path.suffix.lower() in SUFFIXES and path.is_file() and path.name[0] not in ".~"
+    ]
+    if not files:
+        raise InputError(
+            f"{source} has no price files ({', '.join(SUFFIXES)}). Name another folder."
+        )
+    stems = {stem.upper() for stem, _ in files}
+    asked = {name.upper() for name in wanted}
+    skipped = {name.upper() for name in unwanted} | (
+        stems - asked if asked and asked <= stems else set()
+    )
+    parts = []
+    for stem, path in files:
+        if stem.upper() in skipped:
+            parts.append(Prices(stem, [Quotes(stem, np.array([], "datetime64[us]"), {})]))
+            continue
+        try:
+            part = prices_in(read(path), stem)
+        except InputError as error:
+            raise InputError(f"{error} To leave this file out, add --exclude {stem}") from None
+        if stem.upper() in asked and len(part.quotes) == 1:
+            part.quotes = [replace(part.quotes[0], ticker=stem)]
+        parts.append(part)
+    return _together(source, parts)
+
+
+def _together(source: str, parts: list[Prices]) -> Prices:
+    by_ticker: dict[str, list[Quotes]] = {}
+    for quotes in (quotes for part in parts for quotes in part.quotes):
+        by_ticker.setdefault(quotes.ticker.upper(), []).append(quotes)
+    notes = [f"{Path(part.source).name}: {note}" for part in parts for note in part.notes]
+    if len(notes) > _MOST_FILE_NOTES:
+        notes[_MOST_FILE_NOTES:] = [f"And {counted(len(notes) - _MOST_FILE_NOTES, 'such note')}."]
+    read = [part for part in parts if part.understood]
+    understood = {"files": f"{len(read):,}, of which the first is {read[0].source}"} if read else {}
+    understood |= read[0].understood if read else {}
+    return Prices(
+        source, [_joined(pieces, source) for pieces in by_ticker.values()], notes, understood
+    )
+
+
+def _joined(pieces: list[Quotes], source: str) -> Quotes:
+    """One ticker's rows from several files, as in a folder with a file for each year."""
+    first = pieces[0]
+    if len(pieces) == 1 or not all(piece.values for piece in pieces):
+        return min(pieces, key=len)
+    if "adj_close" in first.values or any(p.values.keys() != first.values.keys() for p in pieces):
+        raise InputError(
+            f"{len(pieces)} files in {source} hold {first.ticker}, perhaps adjusted differently. "
+            "Keep one, or join them."
+        )
+    stamps = np.concatenate([piece.stamps for piece in pieces])
+    values = {role: np.concatenate([p.values[role] for p in pieces]) for role in first.values}
+    lines = np.concatenate([piece.lines for piece in pieces if piece.lines is not None])
+    joined = replace(first, stamps=stamps, values=values, lines=lines)
+    return replace(joined, place=f"A file in {source}, line").take(
+        np.argsort(stamps, kind="stable")
+    )

@@ -1,0 +1,135 @@
+"""A file's content, unpacked and decoded, within the size limit."""
+
+import csv
+import gzip
+import io
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import charset_normalizer
+import pandas as pd
+
+from feeds.errors import InputError
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".prn", ".xlsx", ".parquet", ".pq", ".arff", ".gz", ".zip")
+MAX_BYTES = 2**30
+MAX_CELLS = 150_000_000
+MAX_SWELLING = 100  # prices pack 3 to 10 times
+
+_SMALL_BYTES = 2**25  # anything may swell to this size
+_ENCODINGS = [
+    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
+    *("cp1252", "cp1250", "cp1251", "cp1254", "gb18030", "cp950", "cp932", "cp949"),
+]
+
+
+def open_file(path: Path) -> tuple[bytes | pd.DataFrame, str]:
+    """A Parquet file's table, or else UTF-8 text with plain line ends, and the kind of file."""
+    with _damage_reported("file"), path.open("rb") as file:
+        _check_size(path.stat().st_size, MAX_BYTES)
+        content = file.read(path.stat().st_size or MAX_BYTES)  # a pipe has no size
+    limit = min(MAX_BYTES, max(_SMALL_BYTES, MAX_SWELLING * len(content)))
+    packing = ""
+    if content.startswith(b"\x1f\x8b"):
+        content, packing = _gunzip(content, limit), "gzip, "
+    elif content.startswith(b"PK\x03\x04"):
+        with _damage_reported("workbook or zip file"), zipfile.ZipFile(io.BytesIO(content)) as zip_:
+            _check_size(sum(member.file_size for member in zip_.infolist()), limit)
+            if "[Content_Types].xml" in zip_.namelist():
+                return _largest_sheet(content, limit)
+            content, packing = _only_member(zip_), "zip, "
+    if content.startswith(b"PAR1"):
+        return _parquet(content), f"{packing}Parquet"
+    text, encoding = _decode(content)
+    return text, f"{packing}{encoding} text"
+
+
+def check_cells(count: int) -> None:
+    if count > MAX_CELLS:
+        raise InputError(
+            f"it has over {MAX_CELLS:,} cells, the limit. Split it into smaller files."
+        )
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size <= limit:
+        return
+    if limit == MAX_BYTES:
+        raise InputError(f"it holds over {limit / 2**20:,.0f} MB, the limit. Split it by date.")
+    raise InputError(
+        f"it swells to over {MAX_SWELLING} times its size, the limit for a packed file. "
+        "If it really is a table, unpack it first."
+    )
+
+
+@contextmanager
+def _damage_reported(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except PermissionError:
+        raise InputError("permission to read it was denied. Close it, or copy it.") from None
+    except Exception as error:  # each library has its own errors for damaged bytes
+        cause = str(error)[:100]
+        raise InputError(f"it is not a readable {kind} ({cause!r}). Save it again.") from error
+
+
+def _gunzip(packed: bytes, limit: int) -> bytes:
+    content = io.BytesIO()
+    with _damage_reported("gzip file"), gzip.open(io.BytesIO(packed)) as file:
+        while block := file.read(2**22):
+            content.write(block)
+            _check_size(content.tell(), limit)
+    return content.getvalue()
+
+
+def _only_member(archive: zipfile.ZipFile) -> bytes:
+    names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
+    if len(names) != 1:
+        raise InputError(f"it packs {len(names)} files. Unpack it, and name the folder.")
+    return archive.read(names[0])
+
+
+def _largest_sheet(content: bytes, limit: int) -> tuple[bytes, str]:
+    """A sheet becomes CSV, so that titles, footers and numbers typed as text are read one way."""
+    import openpyxl
+
+    sheets = {}
+    with warnings.catch_warnings(action="ignore"):
+        for sheet in openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True):
+            sheet.reset_dimensions()  # some programs record them wrongly
+            text = io.StringIO()
+            writer = csv.writer(text, lineterminator="\n")
+            for row in sheet.iter_rows(values_only=True):
+                writer.writerow(row)
+                _check_size(text.tell(), limit)
+            sheets[sheet.title] = text.getvalue()
+    title = max(sheets, key=lambda name: len(sheets[name].strip(",\n")))
+    among = f", the largest of {len(sheets)}" if len(sheets) > 1 else ""
+    return sheets[title].encode(), f"workbook, sheet {title!r}{among}"
+
+
+def _parquet(content: bytes) -> pd.DataFrame:
+    from pyarrow import parquet
+
+    with _damage_reported("Parquet file"):
+        file = parquet.ParquetFile(io.BytesIO(content))
+        details = file.metadata
+        check_cells(details.num_rows * details.num_columns)
+        groups = (details.row_group(number) for number in range(details.num_row_groups))
+        _check_size(sum(group.total_byte_size for group in groups), MAX_BYTES)
+        return file.read().to_pandas()
+
+
+def _decode(content: bytes) -> tuple[bytes, str]:
+    match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=0.9).best()
+    if match is None or "\0" in str(match):
+        raise InputError("it is not text, xlsx or Parquet. Save it as CSV (UTF-8).")
+    text = str(match).removeprefix("\ufeff").encode()
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return text, match.encoding.replace("_", "-")
