@@ -61,9 +61,9 @@ class BPNet(Model):
     hidden_units: int = Field(10, ge=1, le=1000, description="units in the hidden layer")
     networks: int = Field(3, ge=1, le=100, description="networks averaged, each from its own seed")
     epochs: int = Field(40, ge=1, description="gradient steps, each over the whole window")
-    learning_rate: float = Field(0.3, gt=0, description="size of a gradient step")
+    learning_rate: float = Field(0.3, gt=0, le=10, description="step size; halved if it overshoots")
     momentum: float = Field(0.9, ge=0, lt=1, description="share of the last step that is repeated")
-    weight_decay: float = Field(0.01, ge=0, description="penalty on squared weights")
+    weight_decay: float = Field(0.01, ge=0, le=10, description="penalty on squared weights")
     holdout: float = Field(
         0.0, ge=0, le=0.5, description="latest share of the window that picks the best epoch"
     )
@@ -104,8 +104,8 @@ class BPNet(Model):
                 wanted[:end],
                 held_out,
                 self.epochs,
+                self.learning_rate,
                 hidden_layer_sizes=(self.hidden_units,),
-                learning_rate_init=self.learning_rate,
                 momentum=self.momentum,
                 alpha=self.weight_decay * end,  # scikit-learn divides it by the rows
                 random_state=int(seed),

@@ -5,11 +5,11 @@ import pandas as pd
 from pydantic import Field
 
 from signals import indicators
-from signals.base import Parameters, Signal
+from signals.base import Signal
 from signals.compiled import compiled_in_place
 
 
-class Filter(Parameters):
+class Filter(Signal):
     """The rule's settings, which the filter tree shares so that both see the same trades."""
 
     window: int = Field(5, ge=1, description="bars in the moving average that is filtered")
@@ -34,7 +34,7 @@ class Filter(Parameters):
         return rows
 
 
-class FilterRule(Filter, Signal):
+class FilterRule(Filter):
     """Long from when the moving average is `filter_size` above its low until as far below its high.
 
     With `window=1` and `min_hold_bars=0` this is the classic long-only filter on closes.

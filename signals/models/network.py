@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from feeds.errors import InputError
-
 _LARGEST_DEVIATION = 4.0
-_DIVERGED_LOSS = 5.0  # forecasting the mean of a standardised target loses 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,17 +49,21 @@ def train(
     y: np.ndarray,
     held_out: tuple[np.ndarray, np.ndarray] | None,
     epochs: int,
+    learning_rate: float,
     **options: Any,
 ) -> Network:
     """Full-batch gradient descent on standardised rows, with `MLPRegressor`'s `options`.
 
-    With `held_out` rows, the epoch that forecast them best is the one kept.
+    With `held_out` rows, the epoch that forecast them best is the one kept. Training that ends
+    with a higher loss than it began with has overshot, and is repeated with half the step.
     """
+    from sklearn import config_context
     from sklearn.neural_network import MLPRegressor
 
     regressor = MLPRegressor(
         activation="tanh",
         solver="sgd",
+        learning_rate_init=learning_rate,
         batch_size=len(X),
         shuffle=False,
         nesterovs_momentum=False,
@@ -70,28 +71,34 @@ def train(
         n_iter_no_change=epochs,
         **options,
     )
-    if held_out is None:
-        return _descend(regressor, regressor.fit, X, y, epochs)
-    later_X, later_y = held_out
-    stages = (_descend(regressor, regressor.partial_fit, X, y, 1) for _ in range(epochs))
-    return min(stages, key=lambda network: np.square(network.predict(later_X) - later_y).sum())
-
-
-def _descend(regressor: Any, fit: Any, X: np.ndarray, y: np.ndarray, epochs: int) -> Network:
-    from sklearn import config_context
-
     with warnings.catch_warnings(), config_context(skip_parameter_validation=True):
         warnings.simplefilter("ignore")  # a fixed budget is not meant to converge
         try:
-            fit(X, y)
-        except ValueError:
-            if regressor.loss_ < _DIVERGED_LOSS:
+            network = _descend(regressor, X, y, held_out)
+        except ValueError:  # how scikit-learn reports weights that overflowed
+            if not _overshot(regressor):
                 raise
-    if regressor.n_iter_ < epochs:
+    if _overshot(regressor):
+        return train(X, y, held_out, epochs, learning_rate / 2, **options)
+    return network
+
+
+def _descend(
+    regressor: Any, X: np.ndarray, y: np.ndarray, held_out: tuple[np.ndarray, np.ndarray] | None
+) -> Network:
+    if held_out is None:
+        stages = [Network.from_sklearn(regressor.fit(X, y))]
+    else:
+        stages = [
+            Network.from_sklearn(regressor.partial_fit(X, y)) for _ in range(regressor.max_iter)
+        ]
+        later_X, later_y = held_out
+        stages.sort(key=lambda network: np.square(network.predict(later_X) - later_y).sum())
+    if len(regressor.loss_curve_) < regressor.max_iter:
         raise KeyboardInterrupt  # scikit-learn swallows it, and would leave a half-trained network
-    if not regressor.loss_ < _DIVERGED_LOSS:
-        raise InputError(
-            f"The network's training diverged with learning_rate={regressor.learning_rate_init}. "
-            "Lower learning_rate or momentum."
-        )
-    return Network.from_sklearn(regressor)
+    return stages[0]
+
+
+def _overshot(regressor: Any) -> bool:
+    losses = getattr(regressor, "loss_curve_", None)
+    return bool(losses and not losses[-1] <= losses[0])
