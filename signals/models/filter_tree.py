@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from signals import indicators
 from signals.model import Model
 from signals.models.filter_rule import Filter
-from signals.models.filter_variables import is_trending_level, outside_variables, price_variables
+from signals.models.filter_variables import outside_variables, price_variables, usable_cases
 from signals.models.labels import check_window
 from signals.models.scorecard import Tally, mean_return, percent, pooled, score, score_leaves
 from signals.models.trees import Grid, Tree
@@ -27,7 +27,7 @@ class Screen:
     """A tree over some of the feature columns, and the chance at which its leaves say buy."""
 
     tree: Tree
-    columns: list[int]
+    columns: np.ndarray
     threshold: float
 
     def approves(self, features: np.ndarray) -> np.ndarray:
@@ -39,7 +39,7 @@ class Screen:
 
 @dataclass(frozen=True, eq=False)
 class FilterFit:
-    screen: Screen | None  # None where the window had too few trades, or only one outcome
+    screen: Screen | None  # None where the window gave the tree nothing to learn from
     outside_variables: bool
     taken: Tally  # the traded filter's buying points in training, and how many were effective
     offered: Tally
@@ -126,7 +126,10 @@ class FilterTree(Filter, Model):
         else:
             lines.append("The tree sees the outside series alone, as in the paper.")
         if fitted.screen is None:
-            lines.append("The window had too few trades, or only one outcome: none is taken.")
+            lines.append(
+                "No point is taken: the window had too few trades with known variables, or "
+                "only one outcome."
+            )
         else:
             lines.append(f"A point is taken at a chance of {fitted.screen.threshold:.0%} or more.")
             lines += self._sentences(fitted.screen).values()
@@ -175,17 +178,14 @@ class FilterTree(Filter, Model):
         )
 
     def _fit_screen(self, X: np.ndarray, returns: np.ndarray, names: list[str]) -> Screen | None:
-        points = X[:, _TRAINING_POINT] == 1
+        points, first = np.flatnonzero(X[:, _TRAINING_POINT]), len(_STEERING)
+        rows, columns = usable_cases(X[points, first:], names[first:])
+        points, columns = points[rows], columns + first
         excess = returns[points] - self.min_gain
         effective = excess > 0
-        if len(excess) < 2 * self.min_leaf or effective.all() or not effective.any():
+        if len(points) < 2 * self.min_leaf or not len(columns) or len(set(effective)) == 1:
             return None
-        columns = [
-            column
-            for column in range(len(_STEERING), len(names))
-            if not is_trending_level(names[column], X[:, column])
-        ]
-        grid = Grid.of(X[points][:, columns], [names[column] for column in columns])
+        grid = Grid.of(X[np.ix_(points, columns)], [names[column] for column in columns])
         tree = grid.grow(
             effective, max_depth=self.max_depth, min_leaf=self.min_leaf, seed=self.seed
         )

@@ -5,7 +5,9 @@ import pandas as pd
 
 from signals import indicators
 
-LEVEL = " level"
+# Stands for NaN before a series starts, so that one late series does not silence all the others.
+_NOT_STARTED = -1e300
+_LEVEL = " level"
 _USUAL_BASIS_BARS = 60
 _TRENDING_CORRELATION = 0.5
 
@@ -33,15 +35,24 @@ def outside_variables(bars: pd.DataFrame, growth_days: int) -> list[pd.Series]:
         variables += _market_variables(source, bars[f"{source}.close"], bars["close"])
     for name in columns:
         if name.rpartition(".")[0] not in prices:
-            variables += [_growth(bars[name], growth_days), bars[name].rename(name + LEVEL)]
-    return variables
+            variables += [_growth(bars[name], growth_days), bars[name].rename(name + _LEVEL)]
+    return [variable.fillna(_NOT_STARTED) for variable in variables]
 
 
-def is_trending_level(name: str, values: np.ndarray) -> bool:
-    """A level that moves with time would only tell the tree the date."""
-    if not name.endswith(LEVEL) or np.ptp(values) == 0:
-        return False
-    return bool(abs(np.corrcoef(values, np.arange(len(values)))[0, 1]) > _TRENDING_CORRELATION)
+def usable_cases(cases: np.ndarray, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the training cases, oldest first, that the tree may learn from.
+
+    A variable must be known for half of the cases, and a case must have every such variable.
+    A level that moves with time is left out, since it would only tell the tree the date.
+    """
+    known = cases != _NOT_STARTED
+    columns = known[len(cases) // 2 :].all(axis=0)
+    rows = known[:, columns].all(axis=1)
+    for column in np.flatnonzero(columns):
+        if names[column].endswith(_LEVEL) and np.ptp(level := cases[rows, column]) > 0:
+            with_time = np.corrcoef(level, np.arange(len(level)))[0, 1]
+            columns[column] = abs(with_time) <= _TRENDING_CORRELATION
+    return np.flatnonzero(rows), np.flatnonzero(columns)
 
 
 def _market_variables(source: str, price: pd.Series, close: pd.Series) -> list[pd.Series]:

@@ -108,6 +108,16 @@ def test_a_trending_level_is_kept_from_the_tree():
     assert screen.tree.names == ("money.m2 365-day growth (%)",)
 
 
+def test_a_series_that_starts_late_joins_in_without_silencing_the_others():
+    bars, lasting = rallies(0)
+    bars["money.m2"] = 5.0 + lasting
+    late = bars.assign(**{"late.close": bars.close.where(np.arange(len(bars)) >= 800)})
+    alone, joined = walk_forward(FilterTree(), bars), walk_forward(FilterTree(), late)
+    assert alone.targets[:1000].any()
+    assert joined.targets[:1000].equals(alone.targets[:1000])
+    assert "late basis (%)" in joined.fits[-1].fitted.screen.tree.names
+
+
 def test_outside_variables_worked_by_hand():
     bars = pd.DataFrame({"close": 100.0}, pd.date_range("2021-01-01", "2022-01-01"))
     bars = bars.assign(**{"fut.close": 100.0, "fut.volume": 0.0, "cpi.rate": -2.0, "flag.on": 0.0})

@@ -38,6 +38,7 @@ AWKWARD = {
     "one move": lambda bars: closes_only(bars, 50.0 + 5 * (np.arange(len(bars)) > 150)),
     "two prices": lambda bars: closes_only(bars, 50.0 + 5 * (np.arange(len(bars)) // 8 % 2)),
     "constant extra": lambda bars: bars.assign(**{"rate.value": 0.0, "other.close": 10.0}),
+    "empty extra": lambda bars: bars.assign(**{"rate.value": np.nan, "other.close": np.nan}),
     "three bars": lambda bars: bars[:3],
 }
 
