@@ -1,5 +1,8 @@
 from .base import Signal as Signal
 from .base import UniverseSignal as UniverseSignal
+from .mining.diversified import ClusterPicks as ClusterPicks
+from .mining.info_gain_net import InfoGainNet as InfoGainNet
+from .mining.lagged_rules import LaggedRules as LaggedRules
 from .model import Model as Model
 from .models.bias_tree import BiasTree as BiasTree
 from .models.bp_net import BPNet as BPNet

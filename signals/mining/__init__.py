@@ -1,0 +1,1 @@
+"""Algorithms that find structure across stocks and series. No files, money or pictures."""

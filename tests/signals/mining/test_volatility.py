@@ -1,0 +1,45 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from signals.mining.volatility import forecast_volatility, score_forecasts
+
+TRAIN, HORIZON = 1200, 5
+
+
+@pytest.fixture(scope="module")
+def returns():
+    variance, values = 1.0, []
+    for shock in np.random.default_rng(0).standard_normal(1800):
+        values.append(variance**0.5 * shock)
+        variance = 0.03 + 0.15 * values[-1] ** 2 + 0.82 * variance
+    return pd.Series(values)
+
+
+@pytest.fixture(scope="module")
+def forecasts(returns):
+    return forecast_volatility(returns, TRAIN, HORIZON)
+
+
+def test_garch_recovers_its_parameters_and_igarch_is_integrated(forecasts):
+    garch, igarch = (forecasts.parameters[name] for name in ("GARCH", "IGARCH"))
+    assert (garch["alpha[1]"], garch["beta[1]"]) == pytest.approx((0.15, 0.82), abs=0.05)
+    assert igarch["alpha[1]"] + igarch["beta[1]"] == pytest.approx(1, abs=1e-5)
+
+
+def test_ewma_and_the_target_match_pandas(returns, forecasts):
+    squares = (returns - returns[:TRAIN].mean()) ** 2
+    ewma = squares.ewm(alpha=0.06, adjust=False).mean() ** 0.5
+    assert forecasts.models["EWMA"].to_numpy() == pytest.approx(ewma[TRAIN - 1 :].to_numpy())
+    assert forecasts.realised[1300] == pytest.approx(squares[1301:1306].mean() ** 0.5)
+
+
+def test_no_forecast_changes_when_later_returns_do(returns, forecasts):
+    changed = forecast_volatility(returns.where(returns.index < TRAIN + 2, 3.0), TRAIN, HORIZON)
+    pd.testing.assert_frame_equal(changed.models.iloc[:3], forecasts.models.iloc[:3])
+    assert len(changed.models.columns) == 10
+
+
+def test_every_fitted_model_beats_a_constant_on_clustered_volatility(forecasts):
+    scores = score_forecasts(forecasts, HORIZON).set_index("model")
+    assert (scores.qlike.drop(["constant", "trailing"]) < scores.qlike["constant"]).all()
