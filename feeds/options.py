@@ -21,7 +21,7 @@ _MONTH_IN_WORDS = r"(?=.*[A-Za-z]{3})(?=.*\b\d{4}\b).*"
 
 
 def parse_date(text: Day, flag: str) -> pd.Timestamp:
-    """A naive timestamp. Forms such as 03/04/2015, which countries read differently, are refused."""
+    """A naive timestamp. A form that countries read differently, as 03/04/2015, is refused."""
     written = str(text).strip()
     try:
         if re.fullmatch(f"{_YEAR_FIRST}|{_MONTH_IN_WORDS}", written):

@@ -1,7 +1,7 @@
 """`backtests data`: download prices, list the cache, and show how a file is understood."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -18,7 +18,6 @@ app = typer.Typer(
     no_args_is_help=True,
 )
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _PREVIEW_ROWS = 6
 _PREVIEW_COLUMNS = 8
 
@@ -166,33 +165,22 @@ def _print(
     frame: "pd.DataFrame", facts: dict[str, str], notes: tuple[str, ...], as_csv: bool
 ) -> None:
     """With `--csv`, the table alone goes to standard output."""
+    from backtests.storage import write_csv
     from feeds.wording import printable
 
     for label, text in [*([] if as_csv else facts.items()), *(("note", note) for note in notes)]:
         print(f"{label.capitalize():<11} {printable(text)}", file=sys.stderr if as_csv else None)
-    words = {
-        name: frame[name].map(printable, na_action="ignore") for name in frame.select_dtypes("str")
-    }
+    frame = frame.copy(deep=False)
+    for name in frame.select_dtypes("str"):
+        frame[name] = frame[name].map(printable, na_action="ignore")
     if as_csv:
-        words = {name: text.map(_as_text_cell, na_action="ignore") for name, text in words.items()}
-        frame.assign(**words).rename(columns=_as_text_cell).to_csv(
-            sys.stdout,
-            index=frame.index.dtype.kind == "M",
-            float_format="%.15g",
-            lineterminator="\n",
-        )
+        write_csv(frame, cast(Any, sys.stdout), index=frame.index.dtype.kind == "M")
     else:
-        preview = frame.assign(**words).iloc[:, :_PREVIEW_COLUMNS]
-        text = preview.to_string(
+        preview = frame.iloc[:, :_PREVIEW_COLUMNS].to_string(
             max_rows=_PREVIEW_ROWS, max_colwidth=24, float_format=_readable, index_names=False
         )
-        print(f"\n{text}")
+        print(f"\n{preview}")
 
 
 def _readable(number: float) -> str:
     return f"{number:,.0f}" if abs(number) >= 1e6 else f"{number:,.7g}"
-
-
-def _as_text_cell(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text

@@ -68,7 +68,7 @@ def prices_for(names: Sequence[str], span: Span, wanted: Interval, offline: bool
 
 def _is_enough(history: History, span: Span) -> bool:
     reaches_end = span.last is not None and span.last.normalize() < history.bars.index[-1]
-    return reaches_end or pd.Timestamp.now("UTC") < history.fresh_until
+    return reaches_end or yahoo.now() < history.fresh_until
 
 
 def unknown_ticker(ticker: str, error: InputError) -> InputError:

@@ -38,6 +38,10 @@ class UnknownTickerError(InputError):
     """Yahoo answered, and has no prices under this name."""
 
 
+def now() -> pd.Timestamp:
+    return pd.Timestamp.now("UTC")
+
+
 def fetch(ticker: str, interval: str) -> History:
     """Finished bars only. The whole history comes each time, as every dividend rewrites it."""
     import yfinance
@@ -56,19 +60,19 @@ def fetch(ticker: str, interval: str) -> History:
                 f"Yahoo could not be reached ({type(error).__name__}); check the connection"
             ) from error
         frame, details = pd.DataFrame(), {}
-    now = pd.Timestamp.now("UTC")
+    fetched_at = now()
     closes_at = _session_end(details)
     if not frame.empty:
-        frame = frame[_is_finished(frame.index, Interval.parse(interval), closes_at, now)]
+        frame = frame[_is_finished(frame.index, Interval.parse(interval), closes_at, fetched_at)]
         frame = frame.tz_localize(None).rename(columns=_COLUMNS)
     if frame.empty or frame["close"].isna().all():
         raise UnknownTickerError(f"Yahoo has no {Interval.parse(interval)} prices for {ticker}")
     bars = frame[[role for role in _COLUMNS.values() if role in frame]].astype(float)
     bars = bars.set_axis(bars.index.as_unit("us").rename("date")).sort_index(kind="stable")
-    fresh_until = now + min(_FRESH_FOR, Interval.parse(interval).length)
-    if closes_at is not None and closes_at > now:
+    fresh_until = fetched_at + min(_FRESH_FOR, Interval.parse(interval).length)
+    if closes_at is not None and closes_at > fetched_at:
         fresh_until = min(fresh_until, closes_at)
-    return History(bars[~bars.index.duplicated(keep="last")], now, fresh_until)
+    return History(bars[~bars.index.duplicated(keep="last")], fetched_at, fresh_until)
 
 
 def _within_deadline(ticker: str, interval: str) -> tuple[pd.DataFrame, Mapping[str, Any]]:

@@ -99,7 +99,7 @@ def repaired(quotes: Quotes, tally: Tally) -> Quotes:
         volume = np.where(no_volume, 0.0, volume)
 
     stray = (open_ > _STRAY_OPEN * top) | (open_ < bottom / _STRAY_OPEN)
-    for row in np.flatnonzero(stray):
+    for row in np.flatnonzero(stray).tolist():
         stray[row] = not is_heavily_traded(volume, row)
     tally.add("Ignored an open far from both closes around it, on {}", quotes, stray)
     no_open = np.isnan(open_) | stray

@@ -171,9 +171,9 @@ def _roles_by_position(table: Table) -> Roles:
             is_clear &= not (frame[roles["volume"]] / close).pct_change().abs().median() < 0.001
     if not is_clear:
         raise InputError(f"{table.name} has no header, and its order is not clear. Add {_EXAMPLE}.")
-    if words := [name for name in frame if name not in figures]:
-        if frame.index.has_duplicates or frame[words[0]].nunique() == 1:
-            roles["ticker"] = words[0]
+    words = [name for name in frame if name not in figures]
+    if words and (frame.index.has_duplicates or frame[words[0]].nunique() == 1):
+        roles["ticker"] = words[0]
     return roles
 
 

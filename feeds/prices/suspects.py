@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -106,7 +107,8 @@ def _split_ratio(
     return ratio if miss < 1.015 and volume * gap < 1.5 else None
 
 
-def _size(ratio: np.ndarray) -> np.ndarray:
+def _size(ratio: Any) -> Any:
+    """How many times larger or smaller, for a number or an array."""
     return np.maximum(ratio, 1 / ratio)
 
 
@@ -143,7 +145,7 @@ def refusal(suspects: Sequence[Suspect], source: str, tickers: int) -> InputErro
         if all(suspect.ratio for suspect in found):
             splits += found
         elif len(found) > _SHOWN_FOR_A_TICKER:
-            found.sort(key=lambda suspect: -_size(np.array(suspect.move)))
+            found.sort(key=lambda suspect: -_size(suspect.move))
             found, rest = found[:_SHOWN_FOR_A_TICKER], found[_SHOWN_FOR_A_TICKER:]
             dates = " ".join(sorted(when(suspect.stamp) for suspect in rest))
             lines += [f"  {ticker} {suspect}" for suspect in found]
@@ -164,6 +166,6 @@ def refusal(suspects: Sequence[Suspect], source: str, tickers: int) -> InputErro
     if others := [suspect for suspect in suspects if suspect not in splits]:
         lines.append(
             "Or mend the rows, stop before them with --end, or vouch for one real move with "
-            f"{flag(others[0], '1')}"
+            f"{flag(min(others, key=lambda one: len(by_ticker[one.ticker])), '1')}"
         )
     return InputError("\n".join(lines))

@@ -101,9 +101,8 @@ def _counted(text: pd.Series) -> Dates | None:
     is_written = text.str.fullmatch(r"(?:19|20)\d\d[01]\d[0-3]\d[0-2]\d(?:[0-5]\d){1,2}")
     if typical < 1e8 or is_written.sum() == numeric.sum():
         return None
-    per_second = 1000.0 ** np.ceil(np.log(typical / _LAST_EPOCH_SECOND) / np.log(1000)).clip(0)
-    seconds = counts / per_second
-    seconds = seconds.mask(seconds > _LAST_EPOCH_SECOND, seconds / 1000)  # Binance changed unit
+    size = counts if counts.min() > _LAST_EPOCH_SECOND else typical  # Binance changed its unit
+    seconds = counts / 1000.0 ** np.ceil(np.log(size / _LAST_EPOCH_SECOND) / np.log(1000)).clip(0)
     micros = (seconds.where(seconds.abs() < _LAST_EPOCH_SECOND) * 1e6).round()
     utc = pd.to_datetime(micros, unit="us")
     return Dates(*local_time(utc, pd.Series(pd.Timedelta(0), text.index), "epoch times"))
@@ -164,11 +163,13 @@ def _readings(words: pd.Series, column: str) -> dict[str, pd.Series]:
         return days.where(days.dt.year.between(_FIRST_YEAR, _LAST_YEAR)).astype("datetime64[us]")
 
     words = words.str.replace(r"^(1\d\d)(\d\d)(\d\d)$", r"\1 \2 \3", regex=True)
-    readings = {form: read(words, form) for form in _FORMATS}
+    shapes = set(words.str.replace(r"\d+", "9", regex=True).str.replace("[A-Z]+", "b", regex=True))
+    possible = [form for form in _FORMATS if re.sub("%[^b]", "9", form).replace("%", "") in shapes]
+    readings = {form: read(words, form) for form in possible or _FORMATS[:1]}
     for digits, forms in _FORMATS_BY_DIGITS.items():
-        packed = words.where(words.str.fullmatch(rf"\d{{{digits}}}"))
-        named = forms[:1] if "yyyymm" in key(column) else forms
-        readings |= {form: read(packed, form) for form in named}
+        if (packed := words.where(words.str.fullmatch(rf"\d{{{digits}}}"))).count():
+            named = forms[:1] if "yyyymm" in key(column) else forms
+            readings |= {form: read(packed, form) for form in named}
     if words.str.match(r"1\d\d ").any() or "日期" in column:
         parts = words.str.extract(r"^(\d{2,3})( \d+ \d+)$")
         years = (parts[0].astype(float) + _TAIWAN_YEAR_ZERO).astype("Int64").astype("str")

@@ -20,9 +20,9 @@ MAX_CELLS = 150_000_000
 MAX_SWELLING = 100  # prices pack 3 to 10 times
 
 _SMALL_BYTES = 2**25  # anything may swell to this size
-_ENCODINGS = [
+_ENCODINGS = [  # a table has few letters to judge by, so each further one brings wrong guesses
     *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *("cp1252", "cp1250", "cp1251", "cp1254", "gb18030", "cp950", "cp932", "cp949"),
+    *("cp1252", "cp1250", "gb18030", "cp950", "cp932"),
 ]
 
 

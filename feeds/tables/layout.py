@@ -24,6 +24,8 @@ _SAMPLE_LINES = 120
 _TAIL_BYTES = 4096
 _EMPTY, _TEXT, _NUMBER, _DATE = range(4)
 _ARFF_ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""")
+_PLAIN = re.compile(rf"(?!0\d){numbers.PLAIN}")
+_CROSSES_A_THOUSAND = r"(?<!\S)(?:\d{3} 1\.\d{3}|1\.\d{3} \d{3})(?!\S)"  # 998, then 1.002
 _MISSING_SPELLINGS = sorted(
     {case(word) for word in numbers.MISSING for case in (str, str.upper, str.title)} | {"NaN"}
 )
@@ -212,7 +214,9 @@ def _first_with_figures(rows: list[list[str]], kinds: np.ndarray) -> int | None:
         return None
     anchor = int(np.argmax(is_date if is_date.any() else is_figure))
     numeric, wordy = ((kinds[:, is_figure] == kind).sum(axis=1) for kind in (_NUMBER, _TEXT))
-    fits = (kinds[:, anchor] == (_DATE if is_date.any() else _NUMBER)) & (numeric >= wordy)
+    fits: np.ndarray = (kinds[:, anchor] == (_DATE if is_date.any() else _NUMBER)) & (
+        numeric >= wordy
+    )
     named = [n for n, row in enumerate(rows) if not has_figures[n] and _known_names(row) > 1]
     if named and fits[named[0] :].sum() > fits[: named[0]].sum():
         fits[: named[0]] = False  # a title may hold a date or a number
@@ -245,7 +249,7 @@ def _header_row(head: list[list[str]], width: int) -> int | None:
 
 
 def _names(head: list[list[str]], header: int) -> list[str]:
-    """Where names repeat, as in Close, Close over MSFT, IBM, the row that tells them apart joins."""
+    """Repeated names (Close, Close) are joined to the row that tells them apart (MSFT, IBM)."""
     names = list(head[header])
     while len(names) > 1 and not names[-1]:
         names.pop()
@@ -269,11 +273,11 @@ def _plain_columns(body: list[list[str]], names: list[str], separator: str) -> s
     cells = (cell for row in body for cell in row)
     if separator == ";" or any(re.search(r"\d,\d|\.\d{3}\.\d{3}", cell) for cell in cells):
         return set()
-    plain = re.compile(rf"(?!0\d){numbers.PLAIN}")
     return {
         column
         for column, name in enumerate(names)
         if role_of(name) not in ("date", "time", "ticker")
         and any(sample := [row[column] for row in body if len(row) > column])
-        and all(plain.fullmatch(cell) or cell.lower() in numbers.MISSING for cell in sample)
+        and all(_PLAIN.fullmatch(cell) or cell.lower() in numbers.MISSING for cell in sample)
+        and not re.search(_CROSSES_A_THOUSAND, " ".join(sample))
     }

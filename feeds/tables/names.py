@@ -22,7 +22,7 @@ _SYNONYMS = {
         тикер 股票代码 证券代码 代码 證券代號 股票代號 代號 銘柄コード コード 종목코드
         | code stock instrument asset security permno isin name 名称""",
     "open": """open opening openly eröffnung eröffnungskurs erster ouverture ouv apertura abertura
-        otwarcie açılış öppningskurs pembukaan mởcửa giámởcửa открытие откр opnpric 开盘 开盘价 開盤
+        otwarcie açiliş öppningskurs pembukaan mởcửa giámởcửa открытие откр opnpric 开盘 开盘价 開盤
         開盤價 開盤指數 始値 시가 | first start""",
     "high": """high highest hoch höchst höchstkurs tageshoch haut plushaut máximo máxima massimo
         hoog hoogste najwyższy yüksek högsta tertinggi caonhất giácaonhất максимум макс hghpric 最高
@@ -31,7 +31,7 @@ _SYNONYMS = {
         laagste najniższy düşük lägsta terendah thấpnhất giáthấpnhất минимум мин lwpric 最低 最低价
         最低價 最低指數 安値 저가 低 | min minimum lo""",
     "close": """close closing closelast schluss schlusskurs clôture fermeture cierre fechamento
-        chiusura slot slotkoers zamknięcie kapanış stängningskurs slutkurs đóngcửa giáđóngcửa
+        chiusura slot slotkoers zamknięcie kapaniş stängningskurs slutkurs đóngcửa giáđóngcửa
         закрытие clspric 收盘 收盘价 收盤 收盤價 收盤指數 終値 종가
         | last settle settlement ltp price zuletzt letzter dernier último laatste şimdi terakhir
         kurs cours precio preço prezzo цена nav index level value""",
@@ -62,11 +62,11 @@ _DECORATED, _FALLBACK = 1, 2
 
 def key(name: str) -> str:
     """A name without its case, accents, spaces and punctuation."""
-    return re.sub(r"[^\w%]|_", "", unicodedata.normalize("NFKD", name.casefold()))
+    return re.sub(r"[^\w%]|_", "", unicodedata.normalize("NFKD", name.upper().casefold()))
 
 
 def _ranked_synonyms() -> dict[str, tuple[int, str]]:
-    ranked = {}
+    ranked: dict[str, tuple[int, str]] = {}
     for role, names in _SYNONYMS.items():
         usual, _, fallbacks = names.partition("|")
         ranked |= {key(name): (0, role) for name in usual.split()}

@@ -16,8 +16,6 @@ from feeds.tables.layout import Cells, name_columns, split_text, surplus_error
 from feeds.tables.names import Columns, distinct, role_of
 from feeds.wording import counted, printable, some
 
-TableSource = str | os.PathLike[str] | pd.DataFrame | pd.Series
-
 _SAMPLE_CELLS = 500
 
 
@@ -37,7 +35,10 @@ class Table:
 
 
 def read_table(
-    source: TableSource, *, date_format: str | None = None, columns: Columns = None
+    source: str | os.PathLike[str] | pd.DataFrame | pd.Series,
+    *,
+    date_format: str | None = None,
+    columns: Columns = None,
 ) -> Table:
     """Read CSV, TSV, xlsx, Parquet or ARFF, packed or not, or a DataFrame.
 

@@ -1,0 +1,188 @@
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from backtests.cli.data import app
+from feeds import InputError, home, load_market
+from feeds.download import cache
+from feeds.download import yahoo as downloader
+
+CLOSES = pd.Series(100.0 + np.arange(40), pd.bdate_range("2024-01-02", periods=40))
+LONG_AGO = pd.Timestamp("2024-03-01", tz="UTC")
+
+
+def make_stale(ticker, interval="1d", fetched_at=LONG_AGO):
+    old = replace(cache.read(ticker, interval), fetched_at=fetched_at, fresh_until=fetched_at)
+    cache.store(ticker, interval, old)
+
+
+def failing(error):
+    def fault():
+        raise error
+
+    return fault
+
+
+@pytest.mark.parametrize("ticker", ["BRK-B", "^GSPC", "2330.TW", "msft", "EURUSD=X"])
+def test_a_download_is_adjusted_and_then_cached(yahoo, ticker):
+    yahoo.serve(ticker.upper(), CLOSES, adjusted=CLOSES * np.repeat([0.98, 1], 20), split=(10, 2))
+    market = load_market(ticker)
+    assert (market.tickers, market.source) == ((ticker.upper(),), "Yahoo Finance")
+    assert market.index.equals(CLOSES.index)
+    assert market.open[0, 0] == pytest.approx(100 * 0.995 * 0.98)
+    assert (market.close * market.unadjusted)[[0, 10], 0] == pytest.approx([200, 110])
+    requests = yahoo.requests
+    assert load_market(ticker).sha256 == market.sha256
+    assert yahoo.requests == requests
+    assert cache.entries() == [(ticker.upper(), "1d")]
+
+
+def test_three_failures_have_three_messages(yahoo):
+    from yfinance.exceptions import YFRateLimitError
+
+    with pytest.raises(InputError, match="Yahoo has no daily prices for MSTF. Did you mean 'MSFT'"):
+        load_market("MSTF")
+    yahoo.fault = failing(YFRateLimitError())
+    with pytest.raises(InputError, match="Yahoo is limiting requests"):
+        load_market("NVDA")
+    yahoo.fault, yahoo.requests = failing(ConnectionError()), 0
+    with pytest.raises(InputError, match="Yahoo could not be reached.*NVDA, AMD, INTC"):
+        load_market("NVDA,AMD,INTC")
+    assert yahoo.requests == 1
+
+
+def test_a_silent_network_is_given_up_on_and_the_sample_serves(yahoo, monkeypatch):
+    released = threading.Event()
+
+    def hang():
+        released.wait()
+        raise ConnectionError
+
+    yahoo.fault = hang
+    monkeypatch.setattr(downloader, "DEADLINE_SECONDS", 0.05)
+    before = set(threading.enumerate())
+    market = load_market("IBM")
+    released.set()
+    for thread in set(threading.enumerate()) - before:
+        thread.join(5)
+    assert market.source.startswith("bundled sample")
+    assert "could not be reached (TimeoutError)" in market.notes[0]
+
+
+@pytest.mark.parametrize("reply", ["failed", "empty", "ends early", "has holes", "another company"])
+def test_a_bad_download_never_replaces_good_data(yahoo, reply):
+    yahoo.serve("DEMO", CLOSES)
+    good = load_market("DEMO")
+    make_stale("DEMO")
+    yahoo.charts.clear()
+    yahoo.fault = failing(ConnectionError()) if reply == "failed" else None
+    others = {
+        "ends early": CLOSES[:30],
+        "has holes": CLOSES[1::2],
+        "another company": 1e4 / CLOSES[9:],
+    }
+    if reply in others:
+        yahoo.serve("DEMO", others[reply])
+    market = load_market("DEMO")
+    assert market.sha256 == good.sha256
+    assert market.source == "cache of Yahoo Finance, downloaded on 2024-03-01"
+    assert "The cache serves DEMO, up to 2024-02-26" in market.notes[0]
+    with pytest.raises(InputError, match="ends on 2024-02-26, before --end 2024-06-28"):
+        load_market("DEMO", end="2024-06-28")
+
+
+@pytest.mark.parametrize("first", [0, 10])
+def test_a_new_split_and_dividend_leave_no_seam(yahoo, first):
+    yahoo.serve("DEMO", CLOSES[:30])
+    load_market("DEMO")
+    make_stale("DEMO")
+    adjusted = CLOSES / 4 * np.repeat([0.97, 1], [35, 5])
+    yahoo.serve("DEMO", CLOSES[first:] / 4, adjusted=adjusted[first:], split=(-7, 4))
+    np.testing.assert_allclose(load_market("DEMO").close[:, 0], adjusted)
+
+
+def test_intraday_history_grows_and_is_in_exchange_time(yahoo):
+    closes = CLOSES.set_axis(pd.date_range("2024-01-02 09:30", periods=40, freq="5min"))
+    yahoo.serve("DEMO", closes[:30])
+    load_market("DEMO", interval="5m")
+    make_stale("DEMO", "5m")
+    yahoo.serve("DEMO", closes[20:])
+    assert load_market("DEMO", interval="5m").bars().close.to_dict() == closes.to_dict()
+    assert len(load_market("DEMO", interval="10m")) == 20
+
+
+@pytest.mark.parametrize(("hours_to_close", "bars"), [(1, 4), (-1, 5)])
+def test_an_unfinished_bar_is_dropped(yahoo, monkeypatch, hours_to_close, bars):
+    close = pd.Timestamp("2024-01-08 16:00", tz="America/New_York")
+    monkeypatch.setattr(downloader, "now", lambda: close - pd.Timedelta(hours=hours_to_close))
+    yahoo.serve("DEMO", CLOSES[:5], session_end=close)
+    assert len(load_market("DEMO")) == bars
+
+
+def test_offline_the_cache_comes_before_the_sample_and_is_never_mixed(yahoo):
+    yahoo.serve("MSFT", CLOSES)
+    yahoo.serve("DEMO", CLOSES[:30])
+    load_market("MSFT,DEMO")
+    make_stale("DEMO")
+    requests = yahoo.requests
+    assert len(load_market("MSFT", offline=True)) == 40
+    assert load_market("MSFT,DEMO", offline=True).has_bar.all()
+    assert load_market("MSFT,IBM", offline=True).source.startswith("bundled sample")
+    with pytest.raises(InputError, match="cache has no daily prices for IBM"):
+        load_market("DEMO,IBM", offline=True)
+    assert yahoo.requests == requests
+
+
+def test_a_damaged_file_is_replaced_and_a_newer_format_is_kept(yahoo, monkeypatch):
+    yahoo.serve("DEMO", CLOSES)
+    load_market("DEMO")
+    [path] = cache.folder().glob("*.parquet")
+    path.write_bytes(path.read_bytes()[:100])
+    assert len(load_market("DEMO")) == 40
+    monkeypatch.setattr(cache, "FORMAT", 0)
+    with pytest.raises(InputError, match="Another version"):
+        load_market("DEMO")
+
+
+def test_writers_at_once_leave_a_whole_file_with_the_longest_history():
+    def write_and_read(count):
+        bars = pd.DataFrame({"close": CLOSES[:count]})
+        with suppress(cache.WorseDownloadError):
+            cache.store("DEMO", "1d", cache.History(bars, LONG_AGO, LONG_AGO))
+        return len(cache.read("DEMO", "1d").bars)
+
+    counts = np.random.default_rng(0).permutation(np.arange(29, 41))
+    with ThreadPoolExecutor(4) as pool:
+        assert (np.array(list(pool.map(write_and_read, counts))) >= counts).all()
+    assert len(cache.read("DEMO", "1d").bars) == 40
+
+
+@pytest.mark.parametrize("name", ["../UP", "A/B", "A\\B", "..", "C:X", "A\n"])
+def test_no_ticker_names_a_path(name):
+    with pytest.raises(InputError, match="is not a ticker"):
+        cache.store(name, "1d", None)
+    assert not list(home().iterdir())
+
+
+def test_the_commands_download_what_they_can_and_list_it(yahoo):
+    yahoo.serve("BRK-B", CLOSES)
+    result = CliRunner().invoke(app, ["download", "nosuch", "brk-b"])
+    assert "BRK-B: 40 daily bars, 2024-01-02 to 2024-02-26" in result.stdout
+    assert "no daily prices for NOSUCH" in str(result.exception)
+    assert "BRK-B      40 daily bars" in CliRunner().invoke(app, ["list"]).stdout
+
+
+@pytest.mark.skipif(not os.environ.get("BACKTESTS_LIVE"), reason="BACKTESTS_LIVE=1 calls Yahoo")
+def test_live_prices_agree_with_the_sample(monkeypatch):
+    sample = load_market("MSFT").bars().close.pct_change().dropna()
+    monkeypatch.delenv("BACKTESTS_OFFLINE")
+    market = load_market("MSFT")
+    assert market.source == "Yahoo Finance"
+    assert market.bars().close.pct_change().corr(sample) > 0.99

@@ -1,0 +1,81 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from feeds import InputError, load_market
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def counting(start, count, freq, name=None):
+    return pd.Series(
+        np.arange(count) + 1000.0, pd.date_range(start, periods=count, freq=freq), name=name
+    )
+
+
+DAILY = counting("2020-01-01", 300, "B", "close")
+HOURLY = counting("2020-01-01", 300, "h", "close")
+
+
+@pytest.mark.parametrize(
+    ("bars", "series", "lag", "first_used"),
+    [
+        (DAILY, counting("2020-01-03", 9, "B"), None, "2020-01-06"),
+        (DAILY, counting("2020-01-03", 9, "B"), "0d", "2020-01-03"),
+        (DAILY, counting("2020-01-01", 9, "MS"), "45d", "2020-03-16"),
+        (DAILY, counting("2020-01-31", 9, "ME"), "45d", "2020-03-16"),
+        (DAILY, counting("2020-01-01", 9, "MS"), "0d", "2020-01-31"),
+        (DAILY, counting("2020-01-01", 4, "QS"), "1d", "2020-04-01"),
+        (DAILY, counting("2020-03-31", 4, "QE"), "1d", "2020-04-01"),
+        (DAILY, counting("2020-01-01", 3, "YS"), "1d", "2021-01-01"),
+        (DAILY, counting("2020-01-06", 9, "W-MON"), "0d", "2020-01-13"),
+        (DAILY, counting("2020-01-10", 9, "W-FRI"), "0d", "2020-01-10"),
+        (DAILY, counting("2020-01-02 09:00", 99, "h"), None, "2020-01-03"),
+        (HOURLY, counting("2020-01-02", 9, "D"), "0d", "2020-01-03 00:00"),
+        (HOURLY, counting("2020-01-02", 9, "h"), None, "2020-01-02 01:00"),
+        (HOURLY, counting("2020-01-02", 9, "4h"), "30min", "2020-01-02 05:00"),
+    ],
+)
+def test_when_a_value_is_first_used(bars, series, lag, first_used):
+    market = load_market(bars, extra={"x": (series, lag)})
+    assert market.bars()["x.value"].first_valid_index() == pd.Timestamp(first_used)
+    assert any(f"first used at the close of {first_used[:10]}" in note for note in market.notes)
+
+
+def test_a_ticker_is_a_price_and_comes_one_bar_late():
+    market = load_market("MSFT", extra=["blue=ibm"])
+    assert market.extras[0].is_price
+    late = load_market("IBM").bars().close.shift()
+    np.testing.assert_array_equal(market.bars()["blue.close"], late)
+
+
+def test_a_file_is_cut_and_hashed_with_the_bars():
+    Path("m2.csv").write_text("yyyymm;M2;Region\n202001;1,5;US\n202002;2,5;US\n202003;3,5;US\n")
+    whole = load_market(DAILY, extra="money=m2.csv:2w")
+    part = load_market(DAILY, extra="money=m2.csv:2w", end="2020-03-13")
+    assert not part.extras[0].is_price
+    assert part.extras[0].table.to_dict("list") == {"M2": [1.5]}
+    assert part.sha256 == whole.head(len(part)).sha256 != load_market(DAILY[: len(part)]).sha256
+    assert "Extra money ends on 2020-03-01; later bars keep that value." in whole.notes
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ({"m": counting("2020-01-01", 9, "MS")}, "monthly, slower than the daily bars.*:45d"),
+        ({"m": counting("2030-01-01", 9, "B")}, "after the last bar"),
+        ({"m": pd.Series([1, 2], pd.to_datetime(["2020-01-02"] * 2))}, "row 2 gives other values"),
+        ({"m": pd.Series([1, 2])}, "no column of dates"),
+        (["m=IBM:45"], "a unit"),
+        (["m=IBM:-1d"], "a unit"),
+        (["m=IBM:3m"], "a unit"),
+        (["IBM"], "is not NAME=FILE"),
+        (["m=IBM", "m=FB"], "twice"),
+        (["m=absent.csv"], "--extra m: There is no file"),
+    ],
+)
+def test_bad_extras(extra, message):
+    with pytest.raises(InputError, match=message):
+        load_market(DAILY, extra=extra)
