@@ -1,0 +1,81 @@
+"""`backtests list`, `new` and `check`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from backtests.cli import options as flags
+from backtests.cli.console import TerminalProgress, console, plugin_output
+from backtests.scaffold import Kind, write_plugin
+from backtests.storage import json_text
+from backtests.text import printable
+
+
+def list_command(
+    json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show the strategies that --strategy takes, and their parameters.
+
+    Example: backtests list
+    """
+    from rich.padding import Padding
+    from rich.table import Table
+    from rich.text import Text
+
+    from backtests.listing import list_strategies, trading_parameters
+
+    with plugin_output(True):
+        strategies = list_strategies()
+    if json:
+        print(json_text(strategies))
+        return
+    screen = console()
+
+    def show(title: str, about: str, parameters: list[Any], style: str = "") -> None:
+        screen.print(Text.assemble((printable(title), "bold"), "  ", (printable(about), style)))
+        table = Table.grid(padding=(0, 2))
+        for parameter in parameters:
+            setting = printable(f"{parameter.name}={parameter.shown}")
+            table.add_row(Text(setting, "cyan"), Text(printable(parameter.description), "dim"))
+        screen.print(Padding(table, (0, 0, 1, 4), expand=False))
+
+    for entry in strategies:
+        title = entry.name if entry.origin == "built in" else f"{entry.name} ({entry.origin})"
+        show(
+            title, entry.problem or entry.description, entry.parameters, "red" * bool(entry.problem)
+        )
+    show("Trading rules", "Any strategy with a signal takes these too.", trading_parameters())
+
+
+def new(
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="The file will be strategies/NAME.py.")
+    ],
+    kind: Annotated[Kind, typer.Option(help="What to start from.")] = Kind.rule,
+) -> None:
+    """Write a short strategy that runs as it is.
+
+    Example: backtests new my_trend --kind model
+    """
+    path = write_plugin(name, kind)
+    tickers = "MSFT,IBM,AAPL" if kind is Kind.universe else "MSFT"
+    spec = path.stem if path.parent.as_posix() == "strategies" else path
+    print(printable(f"Wrote {path}. Try it:\n  backtests run --strategy {spec} --ticker {tickers}"))
+
+
+@flags.with_flags([*flags.DATA_FLAGS, "params", "sizer"])
+def check_command(
+    strategy: Annotated[str, typer.Argument(metavar="STRATEGY", help="A name or FILE.py[:Class].")],
+    data: flags.Data = None,
+    **options: Any,
+) -> None:
+    """Test a strategy's contract: no look-ahead, repeatable, and safe on odd prices.
+
+    It uses simulated prices unless you give it others.
+
+    Example: backtests check strategies/my_trend.py
+    """
+    from backtests.contract import checks
+
+    for outcome in checks(strategy, data, options, TerminalProgress()):
+        print(printable(f"ok  {outcome}"))

@@ -1,0 +1,93 @@
+"""What a run did: equity and fills, and all that follows from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from backtests.engine.ledger import trades_of
+from backtests.engine.window import Window
+from strategies.core.rules import REASONS, STILL_OPEN
+
+
+@dataclass(frozen=True, eq=False)
+class Account:
+    """Arrays have a row for each bar of the window. A flip is two fills."""
+
+    window: Window
+    equity: np.ndarray
+    fills: np.ndarray
+
+    @cached_property
+    def trades(self) -> np.ndarray:
+        window = self.window
+        borrow_rate = window.terms.costs.borrow_rate
+        return trades_of(self.fills, window.tape.mark, window.elapsed_years, borrow_rate)
+
+    @cached_property
+    def trade_ends(self) -> np.ndarray:
+        """The bar after each trade's last, so that every trade lasts at least one."""
+        trades = self.trades
+        ends = trades["exit_bar"] + (trades["reason"] == STILL_OPEN)
+        return np.maximum(ends, trades["entry_bar"] + 1)
+
+    @cached_property
+    def bars_in_market(self) -> int:
+        starts, ends = self.trades["entry_bar"], np.maximum.accumulate(self.trade_ends)
+        return int((ends - np.maximum(starts, np.r_[0, ends[:-1]][: len(ends)])).sum())
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The signed part of equity in each ticker at each close, dates x tickers."""
+        shares = np.zeros(self.window.tape.mark.shape)
+        np.add.at(shares, (self.fills["bar"], self.fills["ticker"]), self.fills["shares"])
+        np.cumsum(shares, axis=0, out=shares)
+        shares *= self.window.tape.mark
+        shares *= self._per_equity[:, None]
+        shares[np.abs(shares) < 1e-12] = 0.0
+        return shares
+
+    @cached_property
+    def returns(self) -> np.ndarray:
+        """Each bar's return after costs. The first bar, and any after ruin, have 0."""
+        return np.r_[0.0, np.diff(self.equity) * self._per_equity[:-1]]
+
+    def per_bar(self, amounts: np.ndarray) -> np.ndarray:
+        """An amount for each fill, summed by bar, as a part of the equity before that bar."""
+        totals = np.bincount(self.fills["bar"], amounts, len(self.equity))
+        return totals * np.r_[0.0, self._per_equity[:-1]]
+
+    @cached_property
+    def trading_costs(self) -> np.ndarray:
+        """Commission, tax and slippage on each bar, as a return."""
+        fills = self.fills
+        return self.per_bar(fills["fee"] + fills["shares"] * (fills["price"] - fills["quote"]))
+
+    @cached_property
+    def borrow_costs(self) -> np.ndarray:
+        shorts = np.r_[0.0, np.maximum(-self.weights[:-1], 0).sum(axis=1)]
+        return shorts * self.window.terms.costs.borrow_rate * self.window.elapsed_years
+
+    @cached_property
+    def _per_equity(self) -> np.ndarray:
+        solvent = np.minimum.accumulate(self.equity) > 0
+        return np.divide(1.0, self.equity, out=np.zeros(len(self.equity)), where=solvent)
+
+    def trade_table(self) -> pd.DataFrame:
+        """Prices are averages of the fills, with slippage. `pnl` and `return` are after all costs."""
+        trades, index = self.trades, self.window.index
+        return pd.DataFrame(
+            {
+                "ticker": pd.Index(self.window.market.tickers).take(trades["ticker"]),
+                "side": pd.Index(["short", "long"]).take((trades["side"] > 0).astype(int)),
+                "entry_date": index.take(trades["entry_bar"]),
+                "entry_price": trades["entry_value"] / trades["shares"],
+                "exit_date": index.take(trades["exit_bar"]),
+                "exit_price": trades["exit_value"] / trades["shares"],
+                "shares": trades["shares"],
+                "pnl": trades["pnl"],
+                "return": trades["pnl"] / (trades["entry_value"] + trades["entry_fees"]),
+                "exit_reason": pd.Index(REASONS).take(trades["reason"]),
+            }
+        )

@@ -1,0 +1,74 @@
+"""The dates, prices, cash and costs that a strategy and its baselines share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from feeds.frequency import DAYS_A_YEAR, bars_per_year
+from feeds.market import Market
+from strategies.core.costs import Costs
+from strategies.core.inputs import rules_of, tape_of
+from strategies.core.rules import Rules, Tape
+from strategies.core.trading import Trading
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The account's starting cash and what it pays and earns."""
+
+    cash: float = 100_000.0
+    costs: Costs = Costs()  # noqa: RUF009
+    cash_rate: float | pd.Series = 0.0  # yearly; a Series holds each rate from its date on
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """The market from row `start` on. The first close only decides; fills begin a bar later."""
+
+    market: Market
+    start: int
+    terms: Terms
+
+    def __len__(self) -> int:
+        return len(self.market) - self.start
+
+    @cached_property
+    def index(self) -> pd.DatetimeIndex:
+        return self.market.index[self.start :]
+
+    @cached_property
+    def tape(self) -> Tape:
+        return tape_of(self.market, self.start)
+
+    @cached_property
+    def bars_per_year(self) -> float:
+        return bars_per_year(self.index)
+
+    @cached_property
+    def years(self) -> float:
+        return (len(self) - 1) / self.bars_per_year
+
+    @cached_property
+    def elapsed_years(self) -> np.ndarray:
+        """Calendar time since the bar before: interest runs over weekends too."""
+        stamps = self.index.asi8
+        ticks_a_year = DAYS_A_YEAR * (np.timedelta64(1, "D") / np.timedelta64(1, self.index.unit))
+        elapsed = np.zeros(len(stamps))
+        np.subtract(stamps[1:], stamps[:-1], out=elapsed[1:])
+        elapsed /= ticks_a_year
+        return elapsed
+
+    @cached_property
+    def cash_return(self) -> np.ndarray:
+        """What idle cash earns on each bar. Sharpe ratios count returns above this."""
+        rate = self.terms.cash_rate
+        if isinstance(rate, pd.Series):
+            rate = rate.reindex(self.index, method="ffill").shift(fill_value=0.0).fillna(0.0)
+        elif not rate:
+            return np.zeros(len(self))
+        return np.expm1(np.log1p(np.asarray(rate)) * self.elapsed_years)
+
+    def rules(self, trading: Trading) -> Rules:
+        return rules_of(trading, self.terms.costs, self.terms.cash)

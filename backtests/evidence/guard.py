@@ -1,0 +1,322 @@
+"""The look-ahead guard: cut the bars short, and the past must not change."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import chain, zip_longest
+from traceback import walk_tb
+
+import numpy as np
+import pandas as pd
+
+from backtests.engine.broker import Placed
+from backtests.engine.pipeline import Pipeline, Run
+from backtests.errors import LookAheadError
+from backtests.evidence.luck import hushed
+from backtests.text import stamp
+from feeds.errors import InputError
+from feeds.market import Market
+from signals.base import Signal, UniverseSignal
+from signals.model import Model, Walk, decisions_of, features_of, labels_of
+from signals.targets import Targets, compute_targets, ticker_targets
+
+_ADVICE = (
+    "Row t may use only the bars up to t. Look for shift(-n), center=True, bfill, resample, "
+    "len(bars), or a mean, rank or fit over the whole series."
+)
+_LABEL_PROBES = 8
+
+
+@dataclass(frozen=True)
+class Depth:
+    """Each comparison makes at least `least` cuts, and goes on while there is time."""
+
+    least: int
+    most: int
+    seconds: float
+
+
+EVERY_RUN = Depth(least=4, most=300, seconds=0.35)
+THOROUGH = Depth(least=25, most=3000, seconds=4.0)
+
+Cut = tuple[int, int]  # a ticker's column, and the last row that is kept
+
+
+def guard(pipeline: Pipeline, market: Market, run: Run, depth: Depth = EVERY_RUN) -> int:
+    """Raise `LookAheadError` if any cut changes the past. Returns the number of cuts compared."""
+    made = 0
+    with hushed():
+        if run.targets is not None:
+            made += guard_signal(pipeline.plugin.signal, market, run.targets, depth)  # type: ignore[arg-type]
+        if not pipeline.plugin.compilable:
+            made += _guard_orders(pipeline, market, run, depth)
+    return made
+
+
+def guard_signal(
+    signal: Signal | UniverseSignal, market: Market, targets: Targets, depth: Depth = EVERY_RUN
+) -> int:
+    name, values = type(signal).__name__, targets.values
+    cuts = _cuts(market, np.nan_to_num(values), int(np.isnan(values).all(axis=1).argmin()), depth)
+    bars_of = cache(lambda column: market.bars(market.tickers[column]))
+
+    def own_count(cut: Cut) -> int:
+        return int(market.has_bar[: cut[1] + 1, cut[0]].sum())
+
+    def compare_targets(cut: Cut) -> None:
+        column, last = cut
+        if isinstance(signal, UniverseSignal):
+            index, whole = market.index, values
+            short = compute_targets(signal, market.head(last + 1)).values
+        else:
+            index, whole = bars_of(column).index, values[market.has_bar[:, column], column]
+            short = ticker_targets(signal, bars_of(column).iloc[: own_count(cut)])
+        if (cell := _first_difference(whole, short)) is not None:
+            again = compute_targets(signal, market).values
+            _require_repeatable(name, _first_difference(values, again) is None)
+            ticker = market.tickers[cell[1] if len(cell) > 1 else column]
+            what = f"its target for {ticker}"
+            raise _changed(name, what, index[cell[0]], whole[cell], short[cell], market.index[last])
+
+    if not (targets.walks and isinstance(signal, Model)):
+        return _compare(compare_targets, cuts, depth)
+
+    def compare_model(cut: Cut) -> None:
+        walk = targets.walks[market.tickers[cut[0]]]
+        _compare_model(signal, walk, bars_of(cut[0]).iloc[: own_count(cut)])
+
+    ticker, walk = next(iter(targets.walks.items()))
+    column = market.tickers.index(ticker)
+    rows = np.flatnonzero(market.has_bar[:, column])
+    refits = [(column, int(rows[fit.start])) for fit in walk.fits]
+    made = _compare(compare_model, _interleave(cuts, refits), depth)
+    _check_labels(signal, bars_of(column))
+    # Whole reruns catch what passes between the methods unseen. Early ones cost least.
+    reruns = replace(depth, least=depth.least // 2, seconds=depth.seconds / 4)
+    ends = [(column, int(rows[(fit.start + fit.stop) // 2])) for fit in walk.fits[:3]]
+    return made + _compare(compare_targets, _interleave(ends, refits[1:]) or cuts, reruns)
+
+
+def _compare_model(model: Model, walk: Walk, bars: pd.DataFrame) -> None:
+    name, last = type(model).__name__, len(bars) - 1
+    short, whole = features_of(model, bars), walk.features
+    if not short.columns.equals(whole.columns):
+        short = short.reindex(columns=whole.columns)
+    both = _comparable(whole.iloc[: last + 1], short)
+    if (cell := _first_difference(*both, tolerance=1e-9)) is not None:
+        again = _comparable(short, features_of(model, bars).reindex(columns=whole.columns))
+        _require_repeatable(name, _first_difference(*again, tolerance=1e-9) is None)
+        what = f"its feature '{whole.columns[cell[1]]}'"
+        raise _changed(
+            name, what, bars.index[cell[0]], both[0][cell], both[1][cell], bars.index[last]
+        )
+    for fit in walk.fits:
+        rows = walk.rows(fit) if fit.start <= last < fit.stop else np.empty(0, int)
+        if len(kept := rows[rows <= last]):
+            block, part = (decisions_of(model, fit.fitted, whole.take(at)) for at in (rows, kept))
+            if (cell := _first_difference(block, part)) is not None:
+                repeated = decisions_of(model, fit.fitted, whole.take(rows))
+                _require_repeatable(name, _first_difference(block, repeated) is None)
+                advice = (
+                    "`decide` must judge each row alone. Learn any scale or threshold in `fit`."
+                )
+                day = bars.index[rows[cell[0]]]
+                raise _changed(
+                    name, "its decision", day, block[cell], part[cell], bars.index[last], advice
+                )
+
+
+def _comparable(whole: pd.DataFrame, short: pd.DataFrame) -> list[np.ndarray]:
+    """Two tables as floats, with text and categories coded alike."""
+    try:
+        return [table.to_numpy(float, na_value=np.nan) for table in (whole, short)]
+    except (TypeError, ValueError):
+        both = pd.concat([whole, short]).apply(
+            lambda column: column if column.dtype.kind in "fiub" else pd.factorize(column)[0]
+        )
+        return np.split(both.to_numpy(float, na_value=np.nan), [len(whole)])
+
+
+def _check_labels(model: Model, bars: pd.DataFrame) -> None:
+    """A comparison with an unknown future is False, not NaN, and would be learned as a loss."""
+    whole = labels_of(model, bars)
+    if pd.isna(filler := whole.iloc[-1]):
+        return
+    others = np.flatnonzero(whole.notna() & (whole != filler))
+    others = others[others >= min(model.min_train_bars, len(bars) // 2)]
+    probes = others[:: max(1, len(others) // _LABEL_PROBES)]
+    latest = (labels_of(model, bars.iloc[: row + 1]).iloc[-1] for row in probes)
+    if len(probes) and all(pd.notna(label) and label == filler for label in latest):
+        raise InputError(
+            f"{type(model).__name__}.label gives {filler} for the latest bars, whose future is not "
+            "known yet, so the model would learn from false labels. Keep those rows NaN, as in "
+            "`(future > bars.close).where(future.notna())`."
+        )
+
+
+def _guard_orders(pipeline: Pipeline, market: Market, run: Run, depth: Depth) -> int:
+    name, start = pipeline.plugin.name, run.account.window.start
+    placed = _orders(run)
+    sent = np.zeros(market.close.shape)
+    for order in placed:
+        sent[max(order.bar, 0), order.ticker] += np.sign(order.shares)
+
+    def compare(cut: Cut) -> None:
+        last = cut[1]
+        short = market.head(last + 1)
+        if (short.has_bar[-5:].any(axis=0) < market.has_bar[last:].any(axis=0)).any():
+            return  # a cut inside a long hole would pass for a delisting
+        wanted = [order for order in placed if order.bar <= last]
+        _compare_orders(name, wanted, _orders(pipeline(short)), market, last, pipeline)
+        if any(order.at_open for order in wanted):
+            # backtrader shows `next_open` the whole of a bar that has only just opened.
+            turned = _orders(pipeline(_turn_last_bar(short)))
+            before_close = (
+                [o for o in log if o.bar < last or o.at_open] for log in (wanted, turned)
+            )
+            _compare_orders(name, *before_close, market, last, pipeline)  # type: ignore[call-arg]
+
+    cuts = _cuts(market, np.cumsum(sent, axis=0), start + 1, depth)
+    return _compare(compare, [cut for cut in cuts if cut[1] > start], depth)
+
+
+def _orders(run: Run) -> list[Placed]:
+    return (
+        [order for order in run.orders.placed if order.kind != "Historical"] if run.orders else []
+    )
+
+
+def _compare_orders(
+    name: str,
+    whole: list[Placed],
+    short: list[Placed],
+    market: Market,
+    last: int,
+    pipeline: Pipeline,
+) -> None:
+    for one, other in zip_longest(whole, short):
+        if one and other and one[:4] == other[:4] and np.allclose(one[4:], other[4:], 1e-7, 0):
+            continue
+        first, second = (_orders(pipeline(market)) for _ in range(2))
+        _require_repeatable(name, first == second)
+        day = market.index[min(order.bar for order in (one, other) if order)]
+        raise LookAheadError(
+            f"{name} looks ahead: its orders on {stamp(day)} change when what was not yet known on "
+            f"{stamp(market.index[last])} is withheld. Look for a positive index such as close[1], "
+            "close[-1] on the first bar, buflen(), or this bar's close in `next_open`."
+        )
+
+
+def _turn_last_bar(market: Market) -> Market:
+    high, low, close = market.high.copy(), market.low.copy(), market.close.copy()
+    square = np.where(market.true_open[-1], market.open[-1], market.close[-1]) ** 2
+    high[-1], low[-1], close[-1] = square / low[-1], square / high[-1], square / close[-1]
+    return replace(market, high=high, low=low, close=close)
+
+
+@contextmanager
+def peeks_reported(name: str) -> Iterator[None]:
+    """A backtrader strategy that reads `close[1]` runs off the end of the data on the last bar."""
+    try:
+        yield
+    except IndexError as error:
+        frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+        inner = frames[-1]
+        if (
+            inner.f_globals["__name__"] == "backtrader.linebuffer"
+            and inner.f_locals.get("ago", 0) > 0
+        ):
+            caller = next(
+                f for f in reversed(frames) if not f.f_globals["__name__"].startswith("backtrader")
+            )
+            raise LookAheadError(
+                f"{name} looks ahead: line {caller.f_lineno} of {caller.f_code.co_filename} reads "
+                f"index [{inner.f_locals['ago']}], a bar that has not happened. In backtrader [0] is "
+                "now and [-1] is the bar before."
+            ) from None
+        raise
+
+
+def _cuts(market: Market, targets: np.ndarray, first: int, depth: Depth) -> list[Cut]:
+    """The likeliest places first. A rare peek shows only on its own day, and it pays."""
+    random, width = np.random.default_rng(0), len(market.tickers)
+    change = np.diff(targets, axis=0, prepend=0.0)[:-1]
+    ahead = np.nan_to_num(market.close[1:] / market.close[:-1] - 1)
+    ahead[: max(first - 1, 0)] = 0.0
+    changes = np.flatnonzero(change)
+    paying = changes[np.argsort(-(change * ahead).ravel()[changes], kind="stable")]
+    sizes = np.abs(ahead).ravel()
+    largest = np.argpartition(-sizes, min(depth.most, len(sizes) - 1))[: depth.most]
+    shuffled = random.permutation(changes)[: depth.most]
+    cells = _interleave(
+        paying[: depth.most].tolist(),
+        random.integers(min(first, len(change) - 1) * width, change.size, depth.most).tolist(),
+        largest[np.argsort(-sizes[largest], kind="stable")].tolist(),
+        shuffled.tolist(),
+        (shuffled - width).tolist(),
+    )
+    cuts = ((cell % width, cell // width) for cell in cells if cell >= 0)
+    return [(column, row) for column, row in cuts if market.has_bar[row, column]]
+
+
+def _interleave(*lists: list) -> list:
+    return [item for item in dict.fromkeys(chain(*zip_longest(*lists))) if item is not None]
+
+
+def _compare(compare: Callable[[Cut], None], cuts: list[Cut], depth: Depth) -> int:
+    """A plugin may fail on a short history. If it fails on every cut, nothing was checked."""
+    made, failure, deadline = 0, None, time.process_time() + depth.seconds
+    for tried, cut in enumerate(cuts[: depth.most]):
+        if (made >= depth.least or tried >= 5 * depth.least) and time.process_time() > deadline:
+            break
+        try:
+            compare(cut)
+        except (LookAheadError, _NotRepeatable):
+            raise
+        except Exception as error:
+            failure = error
+        else:
+            made += 1
+    if failure is not None and not made:
+        failure.add_note("This happened when the look-ahead guard cut the bars short.")
+        raise failure
+    return made
+
+
+def _first_difference(
+    whole: np.ndarray, short: np.ndarray, tolerance: float = 1e-6
+) -> tuple[int, ...] | None:
+    whole = whole[: len(short)]
+    if np.array_equal(whole, short, equal_nan=True):
+        return None
+    differs = ~np.isclose(whole, short, rtol=tolerance, atol=tolerance / 100, equal_nan=True)
+    return tuple(np.argwhere(differs)[0]) if differs.any() else None
+
+
+class _NotRepeatable(InputError):
+    pass
+
+
+def _require_repeatable(name: str, repeatable: bool) -> None:
+    if not repeatable:
+        raise _NotRepeatable(
+            f"{name} gives different answers on the same bars, so it cannot be checked or tested. "
+            "Seed its randomness, as in `random_state=self.seed`, and keep no state between calls."
+        )
+
+
+def _changed(
+    name: str,
+    what: str,
+    day: object,
+    whole: float,
+    short: float,
+    cut: object,
+    advice: str = _ADVICE,
+) -> LookAheadError:
+    return LookAheadError(
+        f"{name} looks ahead: {what} on {stamp(day)} is {whole:.6g} with all the bars, but "
+        f"{short:.6g} when they end on {stamp(cut)}. {advice}"
+    )

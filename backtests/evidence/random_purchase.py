@@ -1,0 +1,222 @@
+"""The papers' baseline: the strategy's own trades, made on random days."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from backtests.engine.account import Account
+from backtests.engine.compiled import NO_FILLS, simulate
+from backtests.engine.metrics import score, yearly_rate
+from backtests.progress import SILENT, Progress
+from backtests.records import RandomPurchase
+from signals.compiled import compiled_in_place
+from strategies.core.inputs import NO_SCALE
+from strategies.core.rules import Changes, Desk, Rules, Tape, new_desk
+from strategies.core.trading import Trading
+
+RUNS = 10_000
+_BAND_DATES = 120
+_BATCH_RUNS, _BATCH_CELLS = 250, 2_000_000
+_TIE = 1e-9
+
+
+class Blocks(NamedTuple):
+    """Stretches of overlapping trades, which move whole. With one ticker each trade is a block.
+
+    Block b holds `changes[first_change[b]:first_change[b + 1]]`, whose bars count from its start
+    and whose tickers point into `tickers`, of which it holds `first_ticker[b]:first_ticker[b + 1]`.
+    """
+
+    length: np.ndarray
+    first_change: np.ndarray
+    first_ticker: np.ndarray
+    tickers: np.ndarray
+    changes: Changes
+    listed_from: np.ndarray  # for every ticker of the market, its first and last bar
+    listed_to: np.ndarray
+
+
+class Draws(NamedTuple):
+    """One row for each run."""
+
+    order: np.ndarray  # of the blocks
+    idle: np.ndarray  # free bars before each block, in all
+    picks: np.ndarray  # in [0, 1), one for each of the blocks' tickers
+
+
+@dataclass(frozen=True)
+class RandomRuns:
+    scores: np.ndarray  # a row for each run: total return, Sharpe ratio, deepest drawdown
+    band: pd.DataFrame  # equity's 5th, 50th and 95th percentile: `low`, `median`, `high`
+    summary: RandomPurchase
+
+
+def random_purchases(
+    account: Account, seed: int = 0, runs: int = RUNS, threads: int = 1, progress: Progress = SILENT
+) -> RandomRuns:
+    window, blocks = account.window, blocks_of(account)
+    count, rules = len(blocks.length), window.rules(Trading(allow_short=True))
+    free = len(window) - 1 - int(blocks.length.sum())
+    samples = np.unique(np.linspace(0, len(window) - 1, _BAND_DATES).round().astype(np.int64))
+    scores, sampled = np.empty((runs, 3)), np.empty((len(samples), runs), np.float32)
+    size = int(np.clip(_BATCH_CELLS // max(1, len(blocks.tickers)), 1, _BATCH_RUNS))
+    shared = window.tape, rules, window.cash_return, window.elapsed_years, float(window.terms.cash)
+
+    def run_batch(first: int) -> int:
+        last = min(first + size, runs)
+        draws = draw(blocks, free, np.random.default_rng([seed, first]), last - first)
+        tickers = len(window.market.tickers)
+        placed = Changes(*(np.empty_like(array) for array in blocks.changes))
+        scratch = placed, np.empty(tickers, np.int64), np.empty_like(blocks.tickers)
+        _run(
+            blocks, draws, *shared, new_desk(tickers), np.empty(len(window)), NO_FILLS, *scratch,
+            samples, first, scores, sampled,
+        )  # fmt: skip
+        return last - first
+
+    with progress.task("Random purchases", runs) as advance:
+        pool = ThreadPoolExecutor(threads)
+        try:
+            for finished in pool.map(run_batch, range(0, runs, size)):
+                advance(finished)
+        finally:
+            pool.shutdown(cancel_futures=True)
+    scores[:, 1] *= window.bars_per_year**0.5
+    sampled.sort(axis=1)
+    ranks = np.round(np.array([0.05, 0.5, 0.95]) * (runs - 1)).astype(int)
+    band = pd.DataFrame(sampled[:, ranks], window.index[samples], ["low", "median", "high"], float)
+    held_everything = count == 1 and account.weights[-1].all() if free == 0 else False
+    has_freedom = count > 0 and not held_everything
+    return RandomRuns(scores, band, _summary(account, scores, has_freedom))
+
+
+def blocks_of(account: Account) -> Blocks:
+    trades, ends = account.trades, account.trade_ends
+    starts, ticker = trades["entry_bar"], trades["ticker"]
+    reach = np.maximum.accumulate(ends)
+    opens_block = starts >= np.r_[0, reach[:-1]][: len(starts)]
+    block = np.cumsum(opens_block) - 1
+    block_start = starts[opens_block]
+    length = reach[np.roll(opens_block, -1)] - block_start
+    width = len(account.window.market.tickers)
+    pairs, slot = np.unique(block * width + ticker, return_inverse=True)
+
+    # Exits sort before entries, so that a flip ends on the new side.
+    bar = np.r_[ends, starts] - np.tile(block_start[block], 2)
+    owner = np.tile(block, 2)
+    order = np.lexsort((bar, owner))
+    weight = np.r_[np.zeros(len(trades)), _mean_weights(account)]
+    edges = np.arange(len(length) + 1)
+    has_bar = account.window.market.has_bar[account.window.start :]
+    return Blocks(
+        length,
+        first_change=np.searchsorted(owner[order], edges),
+        first_ticker=np.searchsorted(pairs // width, edges),
+        tickers=pairs % width,
+        changes=Changes(bar[order], np.tile(slot, 2)[order], weight[order], NO_SCALE),
+        listed_from=np.where(has_bar.any(axis=0), has_bar.argmax(axis=0), len(has_bar)),
+        listed_to=len(has_bar) - 1 - has_bar[::-1].argmax(axis=0),
+    )
+
+
+def _mean_weights(account: Account) -> np.ndarray:
+    trades, ends = account.trades, account.trade_ends
+    starts, ticker = trades["entry_bar"], trades["ticker"]
+    totals = np.cumsum(account.weights, axis=0)
+    mean = (totals[ends - 1, ticker] - totals[starts - 1, ticker]) / (ends - starts)
+    # A trade that ended on its first bar was never held at a close.
+    at_entry = trades["side"] * trades["entry_value"] / account.equity[starts - 1]
+    return np.clip(np.where(trades["exit_bar"] > starts, mean, at_entry), -1, 1)
+
+
+def draw(blocks: Blocks, free: int, random: np.random.Generator, runs: int) -> Draws:
+    count = len(blocks.length)
+    # Trades that touched would merge and save their costs, so they stand apart if there is room.
+    apart = np.arange(count) * (free >= count - 1)
+    idle = np.sort(random.integers(free - apart[-1:].sum() + 1, size=(runs, count)), axis=1) + apart
+    order = random.permuted(np.tile(np.arange(count), (runs, 1)), axis=1)
+    picks = len(blocks.tickers) if len(blocks.listed_from) > 1 else 0
+    return Draws(order, idle, random.random((runs, picks)))
+
+
+@compiled_in_place
+def place(
+    blocks: Blocks, draws: Draws, run: int, placed: Changes, pool: np.ndarray, chosen: np.ndarray
+) -> None:
+    """Write one run's changes of target to `placed`. `pool` and `chosen` are scratch space."""
+    busy = count = 0
+    for position in range(len(blocks.length)):
+        block = draws.order[run, position]
+        start = busy + draws.idle[run, position]
+        busy += blocks.length[block]
+        slots = range(blocks.first_ticker[block], blocks.first_ticker[block + 1])
+        for slot in slots:
+            chosen[slot] = blocks.tickers[slot]
+        if len(pool) > 1:
+            first, last = start + 1, start + blocks.length[block]
+            listed = 0
+            for ticker in range(len(pool)):
+                if blocks.listed_from[ticker] <= first and blocks.listed_to[ticker] >= last:
+                    pool[listed] = ticker
+                    listed += 1
+            enough = listed >= len(slots)
+            for slot in slots:
+                own = chosen[slot]
+                if enough or (blocks.listed_from[own] <= first and blocks.listed_to[own] >= last):
+                    pick = int(draws.picks[run, slot] * listed)
+                    listed -= 1
+                    chosen[slot], pool[pick] = pool[pick], pool[listed]
+        for change in range(blocks.first_change[block], blocks.first_change[block + 1]):
+            placed.bar[count] = start + blocks.changes.bar[change]
+            placed.ticker[count] = chosen[blocks.changes.ticker[change]]
+            placed.weight[count] = blocks.changes.weight[change]
+            count += 1
+
+
+@compiled_in_place
+def _run(
+    blocks: Blocks,
+    draws: Draws,
+    tape: Tape,
+    rules: Rules,
+    cash_return: np.ndarray,
+    elapsed_years: np.ndarray,
+    cash: float,
+    desk: Desk,
+    equity: np.ndarray,
+    fills: np.ndarray,
+    placed: Changes,
+    pool: np.ndarray,
+    chosen: np.ndarray,
+    samples: np.ndarray,
+    first: int,
+    scores: np.ndarray,
+    sampled: np.ndarray,
+) -> None:
+    for run in range(len(draws.order)):
+        place(blocks, draws, run, placed, pool, chosen)
+        simulate(tape, placed, rules, cash_return, elapsed_years, cash, desk, equity, fills)
+        row = first + run
+        scores[row, 0], scores[row, 1], scores[row, 2] = score(equity, cash_return)
+        for sample in range(len(samples)):
+            sampled[sample, row] = equity[samples[sample]]
+
+
+def _summary(account: Account, scores: np.ndarray, has_freedom: bool) -> RandomPurchase:
+    returns, sharpes, drawdowns = scores.T
+    lead = (account.equity[-1] / account.equity[0] - 1 - returns) / np.maximum(1, abs(returns))
+    low, median, high = np.percentile(returns, [5, 50, 95])
+    sharpes = sharpes[~np.isnan(sharpes)]
+    return RandomPurchase(
+        runs=len(scores),
+        median_return=median,
+        percentile=((lead > _TIE).mean() + (lead >= -_TIE).mean()) / 2 if has_freedom else None,
+        low_return=low,
+        high_return=high,
+        median_cagr=yearly_rate(median, account.window.years),
+        median_sharpe=np.median(sharpes) if len(sharpes) else None,
+        median_drawdown=np.median(drawdowns),
+    )

@@ -1,0 +1,133 @@
+"""The orders for the next open."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+import feeds
+from backtests import journal
+from backtests.options import Options, checked
+from backtests.orders import orders_after, rule_fired
+from backtests.origin import origin_of
+from backtests.preparation import prepare
+from backtests.progress import SILENT, Progress
+from backtests.records import Forecast
+from backtests.runner import data_of, guarded_run
+from backtests.text import stamp
+from feeds.errors import InputError, did_you_mean
+from feeds.market import Market
+
+Holdings = Mapping[str, float] | str | os.PathLike[str]
+
+_HOLIDAY_WEEKDAYS = 1  # this many missing sessions may be a holiday
+_TICKER_COLUMNS = ("ticker", "symbol", "instrument", "code")
+_SHARE_COLUMNS = ("shares", "quantity", "qty", "position", "units")
+
+
+def next_order(
+    strategy: Any,
+    data: Any = None,
+    *,
+    holdings: Holdings | None = None,
+    record: bool = False,
+    **options: Unpack[Options],
+) -> Forecast:
+    """What the strategy would do at the next open, by the rules that a backtest follows.
+
+    `holdings` is a file or a dict of shares by ticker, with money under `CASH`. Without it the
+    orders are for the backtest's own account. With `record`, the forecast joins the journal.
+    """
+    made = forecast(strategy, data, holdings, checked(options))
+    if record:
+        journal.append(made)
+    return made
+
+
+def forecast(
+    strategy: Any,
+    data: Any,
+    holdings: Holdings | None,
+    options: Options,
+    progress: Progress = SILENT,
+) -> Forecast:
+    pipeline, market = prepare(strategy, data, options)
+    _refuse_stale(market, options["end"])
+    plugin, own = pipeline.plugin, None if holdings is None else _read_holdings(holdings, market)
+    if own is not None and not plugin.compilable:
+        raise InputError(
+            f"{plugin.name} places its own orders, so they cannot start from your holdings. "
+            "Leave out --holdings, and compare its positions with yours."
+        )
+    run = guarded_run(pipeline.fastest(), market, progress)
+    orders, equity = orders_after(pipeline, run, own), run.account.equity[-1]
+    if own is not None:
+        equity = own[1] + own[0] @ (market.last_known(market.close * market.unadjusted))
+    weights = dict.fromkeys(market.tickers, 0.0)
+    weights |= {order.ticker: order.weight_after for order in orders}
+    return Forecast(
+        strategy=plugin.name,
+        params=plugin.record(),
+        as_of=stamp(market.index[-1]),
+        data=data_of(market),
+        equity=equity,
+        own_holdings=own is not None,
+        orders=orders,
+        weights=weights,
+        rule=rule_fired(pipeline, run, 0) if len(weights) == 1 else None,
+        origin=origin_of(plugin, data, options),
+    )
+
+
+def _refuse_stale(market: Market, end: Any) -> None:
+    last, now = market.index[-1], pd.Timestamp.now()
+    asked = now if end is None else min(now, feeds.parse_date(end, "--end") + pd.Timedelta(days=1))
+    bar = pd.Series(market.index[-50:]).diff().median()
+    # A bar longer than a day is dated at its start, and the next one is not finished yet.
+    due = last + (2 * bar if bar > pd.Timedelta(days=4) else pd.Timedelta(days=1))
+    weekmask = "1111111" if (market.index[-50:].dayofweek == 6).any() else "1111100"
+    if np.busday_count(due.date(), asked.date(), weekmask) > _HOLIDAY_WEEKDAYS:
+        raise InputError(
+            f"The prices ({market.source}) end on {stamp(last)}, so orders from them are stale. "
+            f"Bring them up to date, or ask for that day with --end {last:%Y-%m-%d}."
+        )
+
+
+def _read_holdings(holdings: Holdings, market: Market) -> tuple[np.ndarray, float]:
+    rows = holdings.items() if isinstance(holdings, Mapping) else _rows_in(holdings)
+    columns = {ticker.upper(): column for column, ticker in enumerate(market.tickers)}
+    shares, cash = np.zeros(len(columns)), None
+    for ticker, amount in rows:
+        name = str(ticker).strip().upper()
+        if not (isinstance(amount, int | float | np.number) and np.isfinite(amount)):
+            raise InputError(f"The holdings give '{amount}' for {ticker}. Write a number.")
+        if name in columns:
+            shares[columns[name]] += amount
+        elif name == "CASH":
+            cash = (cash or 0.0) + float(amount)
+        else:
+            raise InputError(
+                f"The holdings have {ticker}, which is not among this run's tickers."
+                f"{did_you_mean(name, market.tickers)} Add it to --ticker, or leave it out."
+            )
+    if cash is None:
+        raise InputError(
+            "The holdings do not say how much cash there is. Add a row such as CASH,0."
+        )
+    return shares, cash
+
+
+def _rows_in(path: str | os.PathLike[str]) -> list[tuple[Any, Any]]:
+    table = feeds.read_table(path).frame
+    named = {str(column).strip().lower(): column for column in table.columns}
+    found = [
+        next((named[name] for name in names if name in named), None)
+        for names in (_TICKER_COLUMNS, _SHARE_COLUMNS)
+    ]
+    if None in found:
+        raise InputError(
+            f"{path} needs a header `ticker,shares`, a row for each holding, and one for CASH."
+        )
+    return list(zip(table[found[0]], table[found[1]], strict=True))

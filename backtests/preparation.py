@@ -1,0 +1,96 @@
+"""Turns what the user gave into a market, terms and a pipeline."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import feeds
+from backtests.engine.pipeline import Pipeline, choose_engine
+from backtests.engine.window import Terms
+from backtests.options import DataOptions, Options
+from backtests.parallel import Workers
+from feeds.errors import InputError, did_you_mean
+from feeds.market import Market
+from strategies.core.costs import Costs
+from strategies.core.discovery import load_plugin
+from strategies.core.parameters import parse_assignments
+from strategies.core.plugin import Plugin
+
+_HIGHEST_RATE = 0.5
+
+
+def prepare(strategy: Any, data: Any, options: Options) -> tuple[Pipeline, Market]:
+    """Mistakes that need no data to find come first."""
+    plugin = plugin_for(strategy, options)
+    market = market_for(data, options)
+    return pipeline_for(plugin, market, options), market
+
+
+def plugin_for(strategy: Any, options: Options) -> Plugin:
+    return load_plugin(strategy).with_seed(options["seed"]).with_params(params_in(options))
+
+
+def params_in(options: Options) -> Mapping[str, Any]:
+    params = options["params"]
+    if isinstance(params, Mapping):
+        return params
+    return parse_assignments([params] if isinstance(params, str) else params)
+
+
+def market_for(data: Any, options: Options) -> Market:
+    wanted: dict[str, Any] = {name: options[name] for name in DataOptions.__annotations__}  # type: ignore[literal-required]
+    return feeds.load_market(data, **wanted)
+
+
+def pipeline_for(plugin: Plugin, market: Market, options: Options) -> Pipeline:
+    if options["sizer"] is not None and plugin.compilable:
+        raise InputError(
+            f"--sizer is for plain backtrader strategies. Size {plugin.name} with --param size=0.5."
+        )
+    start = None if options["start"] is None else feeds.parse_date(options["start"], "--start")
+    engine = choose_engine(plugin, market, options["engine"])
+    return Pipeline(plugin, terms_for(options), start, engine, options["sizer"])
+
+
+def terms_for(options: Options) -> Terms:
+    costs = Costs(**{name: options[name] for name in Costs.model_fields})  # type: ignore[literal-required]
+    return Terms(options["cash"], costs, _cash_rate(options["cash_rate"]))
+
+
+def workers_for(options: Options) -> Workers:
+    return Workers(options["jobs"], options["scheduler"])
+
+
+def _cash_rate(given: Any) -> float | pd.Series:
+    if isinstance(given, pd.Series):
+        return _rate_series(given, "--cash-rate")
+    try:
+        rate = float(str(given).removesuffix("%")) / (100 if str(given).endswith("%") else 1)
+    except ValueError:
+        return _rate_file(str(given))
+    if not -0.1 <= rate <= _HIGHEST_RATE:
+        raise InputError(f"--cash-rate is {given}, but it is a yearly fraction: 3% is 0.03.")
+    return rate
+
+
+def _rate_file(spec: str) -> pd.Series:
+    path, column = (spec, "") if Path(spec).exists() or ":" not in spec else spec.rsplit(":", 1)
+    numbers = feeds.read_table(path).frame.select_dtypes("number")
+    names = [str(name) for name in numbers.columns]
+    if column not in names and (column or len(names) != 1):
+        raise InputError(
+            f"--cash-rate needs one column of {path}.{did_you_mean(column, names)} "
+            f"Write {path}:COLUMN, with one of: {', '.join(names[:20])}."
+        )
+    return _rate_series(numbers.iloc[:, names.index(column) if column else 0], path)
+
+
+def _rate_series(rates: pd.Series, label: str) -> pd.Series:
+    """Yearly rates, in percent if any is too large to be a fraction."""
+    if not isinstance(rates.index, pd.DatetimeIndex):
+        raise InputError(f"{label} has no dates. Give each rate the date from which it held.")
+    rates = rates.dropna().sort_index()
+    rates = rates[~rates.index.duplicated(keep="last")].astype(float)
+    return rates / 100 if rates.abs().max() > _HIGHEST_RATE else rates

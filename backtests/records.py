@@ -1,0 +1,232 @@
+"""The parts of result.json. Returns are fractions, not percent, and what is unknown is null."""
+
+import math
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+FORMAT = 1
+
+Verdict = Literal["edge", "eaten_by_costs", "no_evidence", "too_few_trades", "not_tested"]
+Number = Annotated[
+    float | None,
+    BeforeValidator(lambda value: value if value is not None and math.isfinite(value) else None),
+]
+
+
+class Record(BaseModel):
+    """Read a field as `record.sharpe` or, as in the JSON, `record["sharpe"]`."""
+
+    model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True, defer_build=True)
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in type(self).model_fields:
+            raise KeyError(key)
+        return getattr(self, key)
+
+
+class Metrics(Record):
+    total_return: float
+    cagr: Number
+    sharpe: Number
+    max_drawdown: float  # 0 or negative
+    final_equity: float
+    trades: int
+    exposure: float  # the share of bars with a position
+    volatility: Number
+    win_rate: Number
+    costs_paid: float  # commission, tax and slippage, in money
+
+
+class Data(Record):
+    source: str
+    tickers: list[str]
+    bars: int  # dates
+    first: str
+    last: str
+    sha256: str
+    notes: list[str]
+
+
+class Period(Record):
+    start: str
+    end: str
+    bars: int
+    bars_per_year: float
+
+
+class Charges(Record):
+    cash: float
+    commission_bps: float
+    slippage_bps: float
+    min_fee: float
+    sell_tax_bps: float
+    borrow_rate: float
+    lot: float | None
+    cash_rate: float  # yearly; the average over the window if it came from a file
+
+
+class RandomPurchase(Record):
+    """`percentile` is the share of random runs that the strategy beat, from 0 to 1."""
+
+    runs: int
+    median_return: Number
+    percentile: Number
+    low_return: Number  # the 5th and 95th percentiles
+    high_return: Number
+    median_cagr: Number
+    median_sharpe: Number
+    median_drawdown: Number
+
+
+class Purchases(Record):
+    """The papers' measures, before costs, beside random days held for as long."""
+
+    accuracy: Number
+    mean_return: Number
+    random_accuracy: Number
+    random_mean_return: Number
+
+
+class Luck(Record):
+    """Gains and costs are yearly returns."""
+
+    p_value: Number = None
+    p_adjusted: Number = None  # by Holm's method, in a comparison
+    reruns: int = 0
+    matches: int = 0
+    failures: int = 0  # reruns that raised; they count as matches
+    first_failure: str | None = None
+    statistic: Number = None
+    timing_gain: Number = None
+    cost_drag: Number = None
+    latest_third_gain: Number = None
+    detectable_gain: Number = None  # the true gain that would be found 4 times in 5
+    rerun_statistics: list[Number] = []
+
+
+class Tuning(Record):
+    """The different configurations that the runs folder holds for this data, with this one."""
+
+    configurations: int
+    p_corrected: Number
+    text: str
+
+
+class Intervals(Record):
+    """95% block-bootstrap intervals. The gap is the yearly return less buy-and-hold's."""
+
+    sharpe: tuple[Number, Number]
+    gap: tuple[Number, Number]
+
+
+class CostPoint(Record):
+    cost_bps: float  # commission and slippage together, one way
+    total_return: Number
+    cagr: Number
+
+
+class BreakEven(Record):
+    """One-way costs in bps. Null where the strategy falls short even when trading is free."""
+
+    paid_bps: Number
+    to_zero_bps: Number
+    to_buy_and_hold_bps: Number
+    curve: list[CostPoint]
+
+
+class Stretch(Record):
+    """Total returns over a year, or over all the bull or bear periods together."""
+
+    label: str
+    bars: int
+    strategy: Number
+    buy_and_hold: Number
+
+
+class TickerProfit(Record):
+    ticker: str
+    trades: int
+    pnl: float
+
+
+class Benchmark(Record):
+    name: str
+    metrics: Metrics
+
+
+class Order(Record):
+    """Shares and prices are as quoted, not adjusted. `shares` is estimated at the last close."""
+
+    ticker: str
+    action: Literal["buy", "sell", "short", "cover", "hold"]
+    shares: float
+    kind: str  # market, limit, stop...
+    price: float  # the last close, or the order's own price
+    position_after: float
+    weight_after: float
+    stop_price: Number = None
+    take_profit_price: Number = None
+    rule: str
+
+
+class Origin(Record):
+    """What is needed to repeat the run. `strategy` is None for an object made in Python."""
+
+    strategy: str | None
+    source_sha256: str | None
+    data: str | None
+    options: dict[str, Any]
+    command: str | None
+
+
+class RunRecord(Record):
+    """result.json."""
+
+    format: int = FORMAT
+    kind: str = "run"
+    strategy: str
+    description: str
+    verdict: Verdict
+    verdict_text: str
+    params: dict[str, Any]
+    costs: Charges
+    seed: int
+    engine: str
+    versions: dict[str, str]
+    data: Data
+    window: Period
+    metrics: Metrics
+    buy_and_hold: Metrics
+    benchmark: Benchmark | None = None
+    random_purchase: RandomPurchase
+    purchases: Purchases
+    luck: Luck = Luck()
+    tuning: Tuning | None = None
+    intervals: Intervals | None = None
+    break_even: BreakEven
+    by_year: list[Stretch]
+    by_regime: list[Stretch]
+    by_ticker: list[TickerProfit]
+    next_orders: list[Order]
+    rejected_orders: int = 0
+    notes: list[str]  # about the run; those about the data are in `data.notes`
+    origin: Origin
+
+
+class Forecast(Record):
+    """What `backtests next` prints, and one line of the journal."""
+
+    format: int = FORMAT
+    strategy: str
+    params: dict[str, Any]
+    as_of: str  # the last close that it rests on
+    made_at: str = Field(default_factory=lambda: datetime.now().isoformat(" ", "seconds"))
+    data: Data
+    equity: float
+    own_holdings: bool
+    orders: list[Order]
+    weights: dict[str, float]  # of every ticker, after the orders
+    rule: str | None  # for a single ticker, why its target is what it is
+    origin: Origin

@@ -1,0 +1,119 @@
+"""Bars as a backtrader feed."""
+
+from array import array
+from collections.abc import Sequence
+
+import backtrader as bt
+import numpy as np
+import pandas as pd
+
+from feeds.errors import InputError
+from feeds.frequency import usual_bars_per_year
+from feeds.market import BAR_COLUMNS, Market
+
+_EPOCH_ORDINAL = 719_163  # backtrader counts days from the year 1
+_MICROSECONDS_A_DAY = 86_400_000_000
+
+
+class BarsFeed(bt.feed.DataBase):
+    """`BarsFeed(dataname=bars)`: like `PandasData`, and several times faster.
+
+    Where a `true_open` column is False, orders see only the bar's close.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        bars: pd.DataFrame = self.p.dataname
+        self._lines = {name: bars[name].to_numpy(float) for name in BAR_COLUMNS}
+        self._lines["datetime"] = day_numbers(bars.index)
+        self._lines["openinterest"] = np.zeros(len(bars))
+        no_open = ~bars["true_open"].to_numpy(bool) if "true_open" in bars else []
+        self._close_only = set(np.flatnonzero(no_open).tolist())
+        if self.p.timeframe == bt.TimeFrame.Days:
+            self.p.timeframe, self.p.compression = _timeframe(bars.index)
+
+    def start(self) -> None:
+        super().start()
+        self._loaded = 0
+
+    def preload(self) -> None:
+        if self._filters or self.p.fromdate or self.p.todate or self.p.tzinput:
+            super().preload()
+            return
+        for name, values in self._lines.items():
+            getattr(self.lines, name).array = array("d", values.tobytes())
+        self._loaded = len(self.p.dataname)
+        self.home()
+
+    def _load(self) -> bool:
+        if self._loaded >= len(self.p.dataname):
+            return False
+        for name, values in self._lines.items():
+            getattr(self.lines, name)[0] = values[self._loaded]
+        self._loaded += 1
+        return True
+
+    # The broker prefers tick prices to the bar's. Copying them on every bar is a third of a run.
+    def _tick_nullify(self) -> None:
+        pass
+
+    def _tick_fill(self, force: bool = False) -> None:
+        pass
+
+    def _tick(self) -> float | None:
+        return self.lines.close[0] if len(self) - 1 in self._close_only else None
+
+    tick_open = tick_high = tick_low = property(_tick)
+    tick_close = None
+
+
+def day_numbers(index: pd.DatetimeIndex) -> np.ndarray:
+    return index.as_unit("us").asi8 / _MICROSECONDS_A_DAY + _EPOCH_ORDINAL
+
+
+def feeds_of(market: Market) -> list[BarsFeed]:
+    """One named feed for each ticker that has bars."""
+    feeds = []
+    for column, ticker in enumerate(market.tickers):
+        rows = market.has_bar[:, column]
+        if rows.any():
+            bars = market.bars(ticker).assign(true_open=market.true_open[rows, column])
+            feeds.append(BarsFeed(dataname=bars, name=ticker))
+    return feeds
+
+
+def market_of(feeds: Sequence[bt.feed.AbstractDataBase]) -> Market:
+    """The bars that any preloaded backtrader feeds hold, one ticker to a feed."""
+    frames: dict[str, pd.DataFrame] = {}
+    for number, feed in enumerate(feeds):
+        name = feed._name if feed._name and feed._name not in frames else f"data{number}"
+        days = np.array(feed.lines.datetime.array[: feed.buflen()]) - _EPOCH_ORDINAL
+        index = pd.to_datetime(np.round(days * 86_400_000).astype("int64"), unit="ms")
+        columns = {line: getattr(feed.lines, line).array[: len(index)] for line in BAR_COLUMNS}
+        frame = pd.DataFrame({line: np.array(values) for line, values in columns.items()}, index)
+        prices = frame.iloc[:, :4].to_numpy()
+        if not (len(index) and index.is_monotonic_increasing and index.is_unique):
+            raise InputError(f"Feed {name} needs bars in date order, each date once. Sort it.")
+        if not (prices > 0).all():
+            raise InputError(
+                f"Feed {name} has missing or non-positive prices. Read it with feeds.load_market."
+            )
+        if isinstance(feed, BarsFeed) and feed._close_only:
+            frame["true_open"] = ~np.isin(np.arange(len(frame)), list(feed._close_only))
+        frames[name] = frame.fillna({"volume": 0.0})
+    return Market.from_bars(frames)
+
+
+def _timeframe(index: pd.DatetimeIndex) -> tuple[int, int]:
+    """backtrader's analyzers and resampling take every feed for daily unless told."""
+    per_year = usual_bars_per_year(index[:500])
+    if per_year <= 12:
+        return bt.TimeFrame.Months, round(12 / per_year)
+    if per_year < 250:
+        return bt.TimeFrame.Weeks, max(1, round(52 / per_year))
+    seconds = pd.Series(index[:500]).diff().median().total_seconds() if len(index) > 1 else 86_400
+    if seconds >= 0.8 * 86_400:
+        return bt.TimeFrame.Days, 1
+    if seconds >= 60:
+        return bt.TimeFrame.Minutes, round(seconds / 60)
+    return bt.TimeFrame.Seconds, max(1, round(seconds))

@@ -1,0 +1,29 @@
+"""A signal that combines other signals."""
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+
+from signals.base import Signal
+from signals.targets import ticker_targets
+
+
+class Vote(Signal):
+    """Long when enough voters are long, short when enough are short, and otherwise flat."""
+
+    voters: tuple[Signal, ...] = Field(min_length=1, description="the signals that vote")
+    needed: int | None = Field(None, ge=1, description="votes needed; none is a majority")
+
+    @model_validator(mode="after")
+    def _can_be_won(self) -> Self:
+        if (self.needed or 0) > len(self.voters):
+            raise ValueError(f"needed={self.needed} is more than the {len(self.voters)} voters")
+        return self
+
+    def generate(self, bars: pd.DataFrame) -> pd.Series:
+        votes = np.array([ticker_targets(voter, bars) for voter in self.voters])
+        needed = self.needed or len(self.voters) // 2 + 1
+        long, short = (votes > 0).sum(axis=0) >= needed, (votes < 0).sum(axis=0) >= needed
+        return pd.Series(1.0 * long - short, bars.index).mask(np.isnan(votes).any(axis=0))

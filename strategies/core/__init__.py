@@ -1,0 +1,1 @@
+"""What every strategy stands on: trading rules, the backtrader strategy, and discovery."""

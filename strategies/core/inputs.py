@@ -1,0 +1,106 @@
+"""Turns a market, targets and settings into the arrays that the trading rules read."""
+
+import numpy as np
+import pandas as pd
+
+from feeds.frequency import usual_bars_per_year
+from feeds.market import Market
+from signals.compiled import compiled
+from signals.outputs import carry_forward
+from signals.targets import Targets
+from strategies.core.costs import Costs
+from strategies.core.rules import NEVER, Changes, Rules, Tape
+from strategies.core.trading import Trading
+
+DELISTING_BARS = 5  # fewer missing bars at the end may be a holiday
+VOLATILITY_BARS = 60
+_LEAST_VOLATILITY_BARS = 20
+NO_SCALE = np.empty((0, 0))
+
+
+def tape_of(market: Market, start: int = 0) -> Tape:
+    prices = [market.open, market.high, market.low]
+    if not market.true_open[start:].all():
+        prices = [np.where(market.true_open, price, market.close) for price in prices]
+    mark, delisted_at = market.close, np.full(len(market.tickers), NEVER)
+    if not market.has_bar.all():
+        mark = np.nan_to_num(carry_forward(mark))
+        bars_missing = market.has_bar[::-1].argmax(axis=0)
+        given_up = len(market) - 1 - bars_missing + DELISTING_BARS - start
+        delisted_at = np.where(bars_missing >= DELISTING_BARS, given_up, NEVER)
+    arrays = (writable(array[start:]) for array in (*prices, mark, market.unadjusted))
+    return Tape(*arrays, delisted_at=delisted_at)  # type: ignore[misc]
+
+
+def writable(array: np.ndarray) -> np.ndarray:
+    """numba compiles again for each layout of array, so kernels get only one."""
+    return np.require(array, float, ["C", "W"])
+
+
+def rules_of(trading: Trading, costs: Costs, cash: float) -> Rules:
+    return Rules(
+        hold_bars=float(trading.hold_bars or 0),
+        stop_loss=trading.stop_loss or 0.0,
+        take_profit=trading.take_profit or 0.0,
+        trailing_stop=trading.trailing_stop or 0.0,
+        rebalance_bars=float(trading.rebalance_bars or 0),
+        fixed_stake=0.0 if trading.compound else float(cash),
+        commission=costs.commission_bps / 1e4,
+        slippage=costs.slippage_bps / 1e4,
+        min_fee=costs.min_fee,
+        sell_tax=costs.sell_tax_bps / 1e4,
+        borrow_rate=costs.borrow_rate,
+        lot=costs.lot or 0.0,
+    )
+
+
+def first_target(targets: Targets, trading: Trading) -> int | None:
+    """The first row on which there is a target that can be sized."""
+    values = targets.values
+    if np.isnan(values[-1]).all():
+        return None
+    first = int(np.isnan(values).argmin()) // values.shape[1]
+    return max(first, _LEAST_VOLATILITY_BARS) if trading.target_volatility else first
+
+
+def changes_of(targets: Targets, trading: Trading, market: Market, start: int) -> Changes:
+    """The changes of target from row `start` on. The account starts flat."""
+    values, scale = targets.values, NO_SCALE
+    if trading.target_volatility:
+        volatility = _trailing_volatility(market)
+        values = np.where(np.isnan(volatility), np.nan, values)
+        ratio = trading.target_volatility / np.maximum(volatility, trading.target_volatility)
+        scale = writable(ratio[start:])
+    lowest = -1.0 if trading.allow_short else 0.0
+    events = _events(writable(values[start:]), targets.share * trading.size, lowest)
+    return Changes(*events, scale)
+
+
+def _trailing_volatility(market: Market) -> np.ndarray:
+    """Yearly, from each ticker's own last bars."""
+    volatility = np.full(market.close.shape, np.nan)
+    for column in range(len(market.tickers)):
+        rows = market.has_bar[:, column]
+        returns = pd.Series(market.close[rows, column]).pct_change()
+        volatility[rows, column] = returns.rolling(VOLATILITY_BARS, _LEAST_VOLATILITY_BARS).std()
+    return carry_forward(volatility) * usual_bars_per_year(market.index[:1000]) ** 0.5
+
+
+@compiled
+def _events(
+    values: np.ndarray, size: float, lowest: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    # Pages that are never written cost nothing, so room for the most is cheaper than counting.
+    bars, tickers = np.empty(values.size, np.int64), np.empty(values.size, np.int64)
+    weights, previous = np.empty(values.size), np.zeros(values.shape[1])
+    count = 0
+    for bar in range(len(values)):
+        for ticker in range(values.shape[1]):
+            value = values[bar, ticker]
+            if value < lowest:
+                value = lowest
+            if value != previous[ticker] and not np.isnan(value):
+                bars[count], tickers[count], weights[count] = bar, ticker, value * size
+                previous[ticker] = value
+                count += 1
+    return bars[:count], tickers[:count], weights[:count]

@@ -1,0 +1,141 @@
+"""A strategy with its parameters set, whatever form its author gave it."""
+
+import ast
+import inspect
+import pickle
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import backtrader as bt
+from pydantic import BaseModel
+
+from feeds.errors import InputError
+from signals.base import Signal, UniverseSignal
+from signals.targets import AnySignal
+from strategies.core.parameters import plain, replace_paths, resolve_name, validated, walk_fields
+from strategies.core.source import Source
+from strategies.core.strategy import SignalStrategy
+from strategies.core.trading import Trading
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """`signal` is None for a plain backtrader strategy, which has only `params`."""
+
+    name: str
+    description: str
+    strategy: type[bt.Strategy]
+    signal: AnySignal | None
+    trading: Trading
+    params: Mapping[str, Any] = field(default_factory=dict)
+    spec: str | None = None  # what `--strategy` would take; None for an object made in Python
+    source: Source | None = None  # a user's file, which travels to workers
+
+    @classmethod
+    def of(cls, thing: Any, name: str | None = None, **origin: Any) -> "Plugin":
+        """From a signal, a signal class or a backtrader strategy class."""
+        kind = thing if isinstance(thing, type) else type(thing)
+        name = name or kind.__name__
+        description = inspect.cleandoc(kind.__doc__ or "").partition("\n")[0]
+        if issubclass(kind, Signal | UniverseSignal):
+            signal = validated(kind, {}, name) if thing is kind else thing
+            return cls(name, description, SignalStrategy, signal, Trading(), **origin)
+        if thing is not kind or not issubclass(kind, bt.Strategy):
+            raise InputError(
+                f"A {kind.__name__} is not a strategy. Give a name, a .py file, a Signal or a "
+                "backtrader.Strategy class."
+            )
+        params = {key: value for key, value in thing.params._getitems() if key != "prepared"}
+        if not issubclass(kind, SignalStrategy):
+            return cls(name, description, thing, None, Trading(), params, **origin)
+        if not isinstance(getattr(thing, "signal", None), Signal | UniverseSignal):
+            raise InputError(f"{kind.__name__} needs a line such as `signal = MySignal()`.")
+        if not isinstance(thing.trading, Trading):
+            raise InputError(f"{kind.__name__}.trading must be `Trading(...)`, with the brackets.")
+        description = description or cls.of(thing.signal).description
+        return cls(name, description, thing, thing.signal, thing.trading, params, **origin)
+
+    @property
+    def compilable(self) -> bool:
+        """Whether `signal` and `trading` describe it wholly."""
+        own_classes = [kind for kind in self.strategy.__mro__ if kind not in SignalStrategy.__mro__]
+        return self.signal is not None and not any(
+            inspect.isfunction(value) and hasattr(SignalStrategy, name)
+            for kind in own_classes
+            for name, value in vars(kind).items()
+        )
+
+    def parameters(self) -> dict[str, tuple[Any, str]]:
+        """The value and description of everything that `--param` can set, by full path."""
+        found = {f"params.{name}": (value, "") for name, value in self.params.items()}
+        if self.signal is not None:
+            for root in ("signal", "trading"):
+                found |= {
+                    path: (value, text)
+                    for path, value, text in walk_fields(getattr(self, root), root)
+                }
+        return found
+
+    def resolve(self, name: str) -> str:
+        return resolve_name(name, self.parameters(), self.name)
+
+    def with_params(self, changes: Mapping[str, Any]) -> "Plugin":
+        """A copy with these parameters. Names may be bare or dotted, and values may be text."""
+        paths = list(self.parameters()) if changes else []
+        groups: dict[str, dict[str, Any]] = {"signal": {}, "trading": {}, "params": {}}
+        for name, value in changes.items():
+            root, _, rest = resolve_name(name, paths, self.name).partition(".")
+            groups[root][rest] = value
+        params = {key: self._literal(key, value) for key, value in groups["params"].items()}
+        return replace(
+            self,
+            signal=replace_paths(self.signal, groups["signal"], self.name),
+            trading=replace_paths(self.trading, groups["trading"], self.name),
+            params={**self.params, **params},
+        )
+
+    def with_seed(self, seed: int) -> "Plugin":
+        """Set every `seed` field that is at 0, so that a seed which an author chose stays."""
+        return self.with_params(
+            {
+                path: seed
+                for path, (value, _) in self.parameters().items()
+                if seed and path.endswith(".seed") and value == 0
+            }
+        )
+
+    def record(self) -> dict[str, Any]:
+        """The parameters as result.json holds them."""
+        if self.signal is None:
+            return {"signal": plain(self.params), "trading": {}}
+        record = {"signal": plain(self.signal), "trading": plain(self.trading)}
+        return record | ({"backtrader": plain(self.params)} if self.params else {})
+
+    def _literal(self, key: str, value: Any) -> Any:
+        """backtrader's params have no types, so text is read as the default suggests."""
+        default = self.params[key]
+        if not isinstance(value, str) or isinstance(default, str | BaseModel):
+            return value
+        try:
+            return ast.literal_eval(value.capitalize() if value.isalpha() else value)
+        except (ValueError, SyntaxError):
+            if default is None:
+                return value
+            raise InputError(
+                f"{self.name}: {key}={value} is not a value like its default, {default!r}."
+            ) from None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        values = [getattr(self, item.name) for item in fields(self)]
+        if self.source is None:
+            return Plugin, tuple(values)
+        # A file's classes are pickled as names, which mean something only once its text has run.
+        from joblib.externals.loky.backend.reduction import dumps
+
+        return _restore, (self.source, bytes(dumps(values)))
+
+
+def _restore(source: Source, values: bytes) -> Plugin:
+    source.module()
+    return Plugin(*pickle.loads(values))
