@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,9 @@ class MMDR(Model):
         20, ge=0, description="adds the changes over this many bars and half as many; 0 for none"
     )
     max_depth: int = Field(4, ge=1, le=6, description="most comparisons in a rule")
+    max_parents: int | None = Field(
+        15, ge=1, description="rules of each length that are specialised further; None for all"
+    )
     significance: float = Field(
         0.05, ge=1e-12, le=0.5, description="one-sided level that every premise must pass"
     )
@@ -55,9 +58,6 @@ class MMDR(Model):
     )
     confidence: float = Field(
         0.7, ge=0.5, le=1, description="quantile of the bounds that makes the interval"
-    )
-    trade_on: Literal["votes", "interval"] = Field(
-        "votes", description="trade when the bounds agree on a sign, or the interval excludes 0"
     )
     agreement: float = Field(
         0.6, gt=0.5, le=1, description="share of the votes that a sign needs, or it declines"
@@ -173,6 +173,7 @@ class MMDR(Model):
             significance=self.significance,
             min_objects=self.min_objects,
             min_probability=self.min_probability,
+            max_parents=self.max_parents,
         )
 
     def _bounds(self, fitted: Regularities, X: pd.DataFrame) -> Bounds:
@@ -183,9 +184,10 @@ class MMDR(Model):
         return Bounds(*bounds)
 
     def _signs(self, bounds: Bounds) -> np.ndarray:
-        if self.trade_on == "interval":
-            rise, fall = bounds.lower > 0, bounds.upper < 0
-        else:
-            votes = np.maximum(bounds.for_rise + bounds.for_fall, 1)
-            rise, fall = (side / votes >= self.agreement for side in bounds[2:])
+        """A lower bound above 0 votes for a rise, an upper bound below 0 for a fall.
+
+        The interval itself nearly always spans 0, even where the rules are strong.
+        """
+        votes = np.maximum(bounds.for_rise + bounds.for_fall, 1)
+        rise, fall = (side / votes >= self.agreement for side in (bounds.for_rise, bounds.for_fall))
         return np.where(bounds.lower <= bounds.upper, rise.astype(float) - fall, 0.0)

@@ -42,7 +42,7 @@ def patterns_of(index: pd.DatetimeIndex) -> np.ndarray:
         hours = np.diff(index.to_numpy()) / np.timedelta64(1, "h")
         shortest = windows(hours, DAYS - 1).min(axis=1)
         daily = (shortest >= _ABOUT_A_DAY_IN_HOURS[0]) & (shortest <= _ABOUT_A_DAY_IN_HOURS[1])
-        weekdays = windows(index.dayofweek.to_numpy(), DAYS) @ _WEEK ** np.arange(DAYS)
+        weekdays = windows(index.day_of_week.to_numpy(), DAYS) @ _WEEK ** np.arange(DAYS)
         patterns[DAYS - 1 :] = np.where(daily, weekdays, -1 - np.arange(len(daily)) % DAYS)
     return patterns
 

@@ -35,12 +35,14 @@ def find_rules(
     significance: float,
     min_objects: int,
     min_probability: float,
+    max_parents: int | None = None,
 ) -> list[Rule]:
     """The regularities among objects x terms, the likeliest first.
 
     A regularity is likelier than each of its sub-rules, and each of its premises is significant
     given the others. All rules of one or two comparisons are tried; longer ones grow from
-    regularities. `min_probability` applies last, as a weak rule may grow into a strong one.
+    regularities: from the `max_parents` most significant of each length, or from all.
+    `min_probability` applies last, as a weak rule may grow into a strong one.
     """
     pairs, comparisons = Pairs(terms, targets), 2 * terms.shape[1]
     min_z = _NORMAL.inv_cdf(1 - significance)
@@ -50,7 +52,8 @@ def find_rules(
         if depth <= _FULLY_ENUMERATED:
             candidates = _all_rules(comparisons, depth)
         elif level:
-            candidates = _specialisations(np.array(list(level)), comparisons)
+            parents = sorted(level, key=lambda rule: level[rule].p_value)[:max_parents]
+            candidates = _specialisations(np.array(parents), comparisons)
         else:
             break
         scores = pairs.score(candidates, min_objects, min_z)
