@@ -1,0 +1,194 @@
+"""A result in words and table cells. The terminal and the pages both lay out these strings."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from backtests.records import BreakEven, Charges, Metrics, RunRecord, Verdict
+from backtests.result import Result
+from backtests.text import MISSING, counted, number, percent
+
+VERDICT_LABELS: dict[Verdict, str] = {
+    "edge": "Edge",
+    "eaten_by_costs": "Eaten by costs",
+    "no_evidence": "No evidence",
+    "too_few_trades": "Too few trades",
+    "not_tested": "Not tested",
+}
+_TICKERS_NAMED = 5
+
+
+class Fact(NamedTuple):
+    label: str
+    text: str
+    meaning: str = ""
+
+
+class Statistic(NamedTuple):
+    label: str
+    field: str
+    shown: Callable[..., str]
+    meaning: str
+    random_field: str | None = None
+
+
+class Row(NamedTuple):
+    label: str
+    meaning: str
+    cells: list[str]
+
+
+class Comparison(NamedTuple):
+    columns: list[str]
+    rows: list[Row]
+
+
+def gain(value: float | None) -> str:
+    return percent(value, signed=True)
+
+
+def money(value: float | None) -> str:
+    return number(value, 0 if value is None or abs(value) >= 1000 else 2)
+
+
+def bps(value: float) -> str:
+    return f"{number(value, 1).removesuffix('.0')} bps"
+
+
+STATISTICS = (
+    Statistic("Total return", "total_return", gain, "Gain over the window, after costs.", "median_return"),
+    Statistic("Yearly return", "cagr", gain, "The same gain as a compound yearly rate.", "median_cagr"),
+    Statistic("Sharpe ratio", "sharpe", number, "Return above cash for each unit of risk.", "median_sharpe"),
+    Statistic("Max drawdown", "max_drawdown", percent, "The deepest fall from a peak.", "median_drawdown"),
+    Statistic("Volatility", "volatility", percent, "Yearly standard deviation of returns."),
+    Statistic("Final equity", "final_equity", money, "The account at the last close."),
+    Statistic("Trades", "trades", "{:,}".format, "Positions, from entry to exit."),
+    Statistic("Winning trades", "win_rate", percent, "The share that gained, after costs."),
+    Statistic("Time in market", "exposure", percent, "The share of bars with a position."),
+    Statistic("Costs paid", "costs_paid", money, "Commission, tax and slippage, in money."),
+)  # fmt: skip
+
+
+def subject(tickers: list[str]) -> str:
+    return ", ".join(tickers) if len(tickers) <= _TICKERS_NAMED else counted(len(tickers), "ticker")
+
+
+def title(record: RunRecord) -> str:
+    return f"{record.strategy} on {subject(record.data.tickers)}"
+
+
+def setting(result: Result) -> list[Fact]:
+    """What the figures rest on."""
+    data, window = result.data, result.window
+    shorts = bool((result.trades["side"] == "short").any())
+    return [
+        Fact("Prices", f"{data.source}, {data.first} to {data.last}; adjusted prices"),
+        Fact("Window", f"{window.start} to {window.end}, {counted(window.bars, 'bar')}"),
+        Fact("Costs", costs_text(result.costs, shorts)),
+        Fact("Cash", f"{money(result.costs.cash)} at the start; cash rate {_rate(result.costs.cash_rate)}"),
+    ]  # fmt: skip
+
+
+def costs_text(costs: Charges, shorts: bool = False) -> str:
+    parts = [f"{costs.commission_bps:g} bps commission and {costs.slippage_bps:g} bps slippage each way"]  # fmt: skip
+    if costs.min_fee:
+        parts.append(f"minimum fee {costs.min_fee:g}")
+    if costs.sell_tax_bps:
+        parts.append(f"{costs.sell_tax_bps:g} bps tax on sales")
+    if shorts:
+        parts.append(f"borrow rate {_rate(costs.borrow_rate)}")
+    if costs.lot:
+        parts.append(f"lots of {costs.lot:g}")
+    return "; ".join(parts)
+
+
+def comparison(record: RunRecord) -> Comparison:
+    """The random column holds medians, and is blank where random runs keep no such figure."""
+
+    def cell(metrics: Metrics, statistic: Statistic) -> str:
+        return statistic.shown(metrics[statistic.field])
+
+    columns, rows = ["Strategy", "Buy and hold", "Random purchase"], []
+    if record.benchmark:
+        columns.append(record.benchmark.name)
+    for statistic in STATISTICS:
+        field = statistic.random_field
+        cells = [cell(record.metrics, statistic), cell(record.buy_and_hold, statistic)]
+        cells.append(statistic.shown(record.random_purchase[field]) if field else "")
+        if record.benchmark:
+            cells.append(cell(record.benchmark.metrics, statistic))
+        rows.append(Row(statistic.label, statistic.meaning, cells))
+    return Comparison(columns, rows)
+
+
+def baselines(record: RunRecord) -> list[Fact]:
+    """The strategy's own trades against the same trades on random days."""
+    random, bought, facts = record.random_purchase, record.purchases, []
+    if random.percentile is not None:
+        text = (
+            f"beat {percent(random.percentile)} of {random.runs:,} runs of its own trades on random "
+            f"days; 9 in 10 of those returned {gain(random.low_return)} to {gain(random.high_return)}"
+        )
+        meaning = "The table shows their medians. This rank is not a p-value: the luck test gives that."  # fmt: skip
+        facts.append(Fact("Random purchase", text, meaning))
+    elif record.metrics.trades:
+        facts.append(Fact("Random purchase", "no rank: its trades fit on no other days"))
+    if bought.accuracy is not None:
+        text = (
+            f"{percent(bought.accuracy)} rose (random days: {percent(bought.random_accuracy)}); "
+            f"mean return {percent(bought.mean_return, True, 2)} "
+            f"(random days: {percent(bought.random_mean_return, True, 2)}), before costs"
+        )
+        meaning = "Each long trade from open to open, beside random days held for as long."
+        facts.append(Fact("Purchases", text, meaning))
+    return facts
+
+
+def evidence(record: RunRecord) -> list[Fact]:
+    """What stands beside the verdict."""
+    luck, facts = record.luck, []
+    if luck.p_value is not None:
+        text = (
+            f"{luck.matches:,} of {counted(luck.reruns, 'rerun')} on mirrored markets timed as "
+            f"well or better: p = {luck.p_value:.2g}"
+        )
+        if luck.p_adjusted is not None:
+            text += f", or {luck.p_adjusted:.2g} allowing for all that were compared"
+        meaning = "p is how often luck alone does this well. An edge needs 0.05 or less."
+        facts.append(Fact("Luck test", text, meaning))
+    if record.intervals:
+        meaning = "The range that fits these returns, from a block bootstrap."
+        sharpe, gap = record.intervals.sharpe, record.intervals.gap
+        ranges = []
+        if None not in sharpe:
+            ranges.append(f"Sharpe ratio {number(sharpe[0])} to {number(sharpe[1])}")
+        if None not in gap:
+            ranges.append(f"gap to buy-and-hold {gain(gap[0])} to {gain(gap[1])} a year")
+        if ranges:
+            facts.append(Fact("95% intervals", "; ".join(ranges), meaning))
+    if record.break_even.paid_bps is not None:
+        meaning = "The one-way cost at which the result is gone. 100 bps is 1%."
+        facts.append(Fact("Break-even cost", _break_even(record.break_even), meaning))
+    if record.tuning:
+        facts.append(Fact("Tuning", record.tuning.text))
+    return facts
+
+
+def notes(record: RunRecord) -> list[str]:
+    return [*record.data.notes, *record.notes]
+
+
+def _break_even(costs: BreakEven) -> str:
+    paid = f"it paid {bps(costs.paid_bps or 0.0)} each way"
+    if costs.to_zero_bps is None and costs.to_buy_and_hold_bps is None:
+        return f"it loses money and trails buy-and-hold even when trading is free; {paid}"
+    profit = "loses money even when trading is free"
+    if costs.to_zero_bps is not None:
+        profit = f"makes money up to {bps(costs.to_zero_bps)}"
+    lead = "trails buy-and-hold even when trading is free"
+    if costs.to_buy_and_hold_bps is not None:
+        lead = f"beats buy-and-hold up to {bps(costs.to_buy_and_hold_bps)}"
+    return f"it {profit}, and {lead}; {paid}"
+
+
+def _rate(rate: float | None) -> str:
+    return MISSING if rate is None else f"{percent(rate, digits=2 if rate else 0)} a year"
