@@ -1,12 +1,11 @@
-"""What the models learned and how it held up, as table cells and as rules.md."""
+"""What the models learned and how it held up, as rules.md."""
 
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterable
 
 import pandas as pd
 
-from backtests.report.summary import title
+from backtests.report.summary import format_of, title
 from backtests.result import Result
 from backtests.text import counted, printable, stamp
 from signals.explanation import Explanation
@@ -28,17 +27,6 @@ def unexplained(result: Result) -> str | None:
     return f"These are the first {shown} of {tickers:,} tickers." if shown < tickers else None
 
 
-def held_up_cells(table: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
-    """Headings, and rows of text. A model chooses its own columns, so their types decide."""
-    columns = [column for _, column in table.items()]
-    cells = [
-        [shown(value) if pd.notna(value) is not False else "" for value in column]
-        for column, shown in zip(columns, map(_format_of, columns), strict=True)
-    ]
-    headings = [str(name).replace("_", " ") for name in table.columns]
-    return headings, [list(row) for row in zip(*cells, strict=True)]
-
-
 def rules_markdown(result: Result) -> str:
     lines = [f"# Rules of {_escaped(title(result))}", ""]
     if remark := unexplained(result):
@@ -52,21 +40,20 @@ def rules_markdown(result: Result) -> str:
             lines += ["### How each fit held up on the bars that followed", ""]
             if explanation.summary:
                 lines += [_escaped(explanation.summary), ""]
-            headings, rows = held_up_cells(explanation.held_up)
-            lines += [_table_row(headings), "|" + "---|" * len(headings)]
-            lines += [*map(_table_row, rows), ""]
+            lines += [*_table(explanation.held_up), ""]
     return "\n".join(lines)
 
 
-def _format_of(column: pd.Series) -> Callable[[Any], str]:
-    if not pd.api.types.is_float_dtype(column):
-        return stamp
-    if (column.dropna() % 1 == 0).all():
-        return "{:z,.0f}".format
-    return ("{:z.3f}" if column.abs().median() >= 0.05 else "{:z.4f}").format
+def _table(frame: pd.DataFrame) -> list[str]:
+    columns = [
+        column.astype(object).map(format_of(column), na_action="ignore").fillna("")
+        for _, column in frame.items()
+    ]
+    headings = _table_row(str(name).replace("_", " ") for name in frame.columns)
+    return [headings, "|" + "---|" * len(columns), *map(_table_row, zip(*columns, strict=True))]
 
 
-def _table_row(cells: list[str]) -> str:
+def _table_row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(map(_escaped, cells))} |"
 
 

@@ -1,11 +1,13 @@
 """A result in words and table cells. The terminal and the pages both lay out these strings."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from backtests.records import BreakEven, Charges, Metrics, RunRecord, Verdict
 from backtests.result import Result
-from backtests.text import MISSING, counted, number, percent
+from backtests.text import MISSING, counted, number, percent, stamp
 
 VERDICT_LABELS: dict[Verdict, str] = {
     "edge": "Edge",
@@ -54,6 +56,15 @@ def bps(value: float) -> str:
     return f"{number(value, 1).removesuffix('.0')} bps"
 
 
+def format_of(column: pd.Series) -> Callable[[Any], str]:
+    """For a table whose columns someone else chose, so that their types must decide."""
+    if not pd.api.types.is_float_dtype(column):
+        return stamp
+    if (column.dropna() % 1 == 0).all():
+        return "{:z,.0f}".format
+    return ("{:z,.3f}" if column.abs().median() >= 0.05 else "{:z,.4f}").format
+
+
 STATISTICS = (
     Statistic("Total return", "total_return", gain, "Gain over the window, after costs.", "median_return"),
     Statistic("Yearly return", "cagr", gain, "The same gain as a compound yearly rate.", "median_cagr"),
@@ -81,7 +92,7 @@ def setting(result: Result) -> list[Fact]:
     data, window = result.data, result.window
     shorts = bool((result.trades["side"] == "short").any())
     return [
-        Fact("Prices", f"{data.source}, {data.first} to {data.last}; adjusted prices"),
+        Fact("Prices", f"{data.source}, {data.first} to {data.last}, adjusted"),
         Fact("Window", f"{window.start} to {window.end}, {counted(window.bars, 'bar')}"),
         Fact("Costs", costs_text(result.costs, shorts)),
         Fact("Cash", f"{money(result.costs.cash)} at the start; cash rate {_rate(result.costs.cash_rate)}"),
