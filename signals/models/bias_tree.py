@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
-from typing import ClassVar, Literal, Self
+from typing import Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from signals import indicators
-from signals.model import Model
 from signals.models.bias_nodes import GaussianNode, Learner, Node
-from signals.models.labels import check_window, forward_return
+from signals.models.labels import ForwardModel, forward_return
 from signals.models.scorecard import Tally, mean_return, percent, pooled, score, score_leaves
 from signals.models.trees import Grid, Tree
 
@@ -47,7 +46,7 @@ class BiasFit:
         return (up >= self.up_threshold) & (buy >= self.buy_threshold) & (self.up is not None)
 
 
-class BiasTree(Model):
+class BiasTree(ForwardModel):
     """Layer 1 picks the bars likely to rise; layer 2 keeps those likely to rise by enough.
 
     The bias is in the thresholds: a layer says yes only when its posterior reaches one, which
@@ -71,13 +70,6 @@ class BiasTree(Model):
     min_leaf: int = Field(20, ge=1, description="fewest training bars behind a tree's rule")
     shrinkage: float = Field(0.3, gt=0, le=1, description="a Gaussian node's regularisation")
     folds: int = Field(3, ge=2, le=20, description="purged folds that pick layer 2's training bars")
-
-    label_lookback: ClassVar[int | None] = 0
-
-    @model_validator(mode="after")
-    def _window_holds_labels(self) -> Self:
-        check_window(self, self.horizon, "horizon")
-        return self
 
     def features(self, bars: pd.DataFrame) -> pd.DataFrame:
         close = bars["close"]

@@ -1,15 +1,13 @@
 """A back-propagation network that forecasts the trend, after Zhang, Jiang and Li (2004)."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from signals import indicators
-from signals.model import Model
-from signals.models.labels import check_window, forward_mean_return
+from signals.models.labels import ForwardModel, forward_mean_return
 from signals.models.network import Network, Scaler, train
 from signals.models.scorecard import percent
 
@@ -43,7 +41,7 @@ class NetworkFit:
         return np.array([self.forecast(np.where(one, deviation, standardised)) for one in held])
 
 
-class BPNet(Model):
+class BPNet(ForwardModel):
     """Forecasts the mean close of the next bars; a clear rise is a buy sign, a clear fall a sell.
 
     Between the two the last sign stands. A sell sign is a target of -1: flat, unless the trading
@@ -67,13 +65,6 @@ class BPNet(Model):
     holdout: float = Field(
         0.0, ge=0, le=0.5, description="latest share of the window that picks the best epoch"
     )
-
-    label_lookback: ClassVar[int | None] = 0
-
-    @model_validator(mode="after")
-    def _window_holds_labels(self) -> Self:
-        check_window(self, self.horizon, "horizon")
-        return self
 
     def features(self, bars: pd.DataFrame) -> pd.DataFrame:
         close = bars["close"]

@@ -1,17 +1,16 @@
 """A filter rule whose buying points a decision tree screens, after Wu, Lin and Lin (2006)."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from signals import indicators
-from signals.model import Model
 from signals.models.filter_rule import Filter
 from signals.models.filter_variables import outside_variables, price_variables, usable_cases
-from signals.models.labels import check_window
+from signals.models.labels import ForwardModel
 from signals.models.scorecard import Tally, mean_return, percent, pooled, score, score_leaves
 from signals.models.trees import Grid, Tree
 
@@ -45,7 +44,7 @@ class FilterFit:
     offered: Tally
 
 
-class FilterTree(Filter, Model):
+class FilterTree(Filter, ForwardModel):
     """Takes a buying point of the filter rule only if a tree expects the trade to gain.
 
     The filter runs on whatever the tree says, so every trade is one of `FilterRule`'s. The tree
@@ -71,12 +70,7 @@ class FilterTree(Filter, Model):
     min_leaf: int = Field(5, ge=1, description="fewest training trades behind a rule")
     confidence: float = Field(0.25, gt=0, le=0.5, description="C4.5's factor; lower prunes more")
 
-    label_lookback: ClassVar[int | None] = 0
-
-    @model_validator(mode="after")
-    def _window_holds_labels(self) -> Self:
-        check_window(self, self.window + self.min_hold_bars, "window and min_hold_bars")
-        return self
+    label_fields: ClassVar[tuple[str, ...]] = ("window", "min_hold_bars")
 
     def features(self, bars: pd.DataFrame) -> pd.DataFrame:
         average = self.average(bars)

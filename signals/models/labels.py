@@ -1,9 +1,30 @@
 """What happened next. These look ahead, so they belong in `label` and never in `features`."""
 
+from typing import ClassVar, Self
+
 import numpy as np
 import pandas as pd
+from pydantic import model_validator
 
 from signals.model import Model
+
+
+class ForwardModel(Model):
+    """A model whose labels need no older history, only the bars that follow them."""
+
+    label_lookback: ClassVar[int | None] = 0
+    # The fields that add up to the fewest bars that one label takes.
+    label_fields: ClassVar[tuple[str, ...]] = ("horizon",)
+
+    @model_validator(mode="after")
+    def _window_holds_labels(self) -> Self:
+        needed = self.min_labels + sum(getattr(self, name) for name in self.label_fields)
+        if self.train_bars is not None and self.train_bars < needed:
+            raise ValueError(
+                f"train_bars={self.train_bars} leaves too few bars to learn from. "
+                f"Raise it to {needed} or more, or lower {' or '.join(self.label_fields)}."
+            )
+        return self
 
 
 def forward_return(close: pd.Series, horizon: int) -> pd.Series:
@@ -18,16 +39,6 @@ def forward_mean_return(close: pd.Series, horizon: int) -> pd.Series:
     known = max(len(prices) - horizon, 0)
     gains = sum(prices[ahead : ahead + known] - prices[:known] for ahead in range(1, horizon + 1))
     return _padded(gains / horizon / prices[:known], close.index)
-
-
-def check_window(model: Model, label_bars: int, fields: str) -> None:
-    """For a validator: refuse a training window in which too few labels could ever be known."""
-    needed = label_bars + model.min_labels
-    if model.train_bars is not None and model.train_bars < needed:
-        raise ValueError(
-            f"train_bars={model.train_bars} leaves too few bars to learn from. "
-            f"Raise it to {needed} or more, or lower {fields}."
-        )
 
 
 def _padded(known: np.ndarray, index: pd.Index) -> pd.Series:
