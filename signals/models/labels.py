@@ -18,13 +18,19 @@ class ForwardModel(Model):
 
     @model_validator(mode="after")
     def _window_holds_labels(self) -> Self:
-        needed = self.min_labels + sum(getattr(self, name) for name in self.label_fields)
-        if self.train_bars is not None and self.train_bars < needed:
-            raise ValueError(
-                f"train_bars={self.train_bars} leaves too few bars to learn from. "
-                f"Raise it to {needed} or more, or lower {' or '.join(self.label_fields)}."
-            )
+        label_bars = sum(getattr(self, name) for name in self.label_fields)
+        check_window(self, label_bars, " or ".join(self.label_fields))
         return self
+
+
+def check_window(model: Model, label_bars: int, fields: str) -> None:
+    """For a validator: refuse a training window in which too few labels could ever be known."""
+    needed = label_bars + model.min_labels
+    if model.train_bars is not None and model.train_bars < needed:
+        raise ValueError(
+            f"train_bars={model.train_bars} leaves too few bars to learn from. "
+            f"Raise it to {needed} or more, or lower {fields}."
+        )
 
 
 def forward_return(close: pd.Series, horizon: int) -> pd.Series:
