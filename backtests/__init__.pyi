@@ -5,3 +5,4 @@ from .forecast import next_order as next_order
 from .listing import list_strategies as list_strategies
 from .result import Result as Result
 from .runner import backtest as backtest
+from .studies.catalogue import mine as mine

@@ -91,17 +91,23 @@ def cross_validate(
     return pd.concat(parts).sort_index()
 
 
-def error_rates(flagged: np.ndarray, classes: np.ndarray, base_rate: float) -> dict[str, float]:
+def error_rates(
+    flagged: np.ndarray, classes: np.ndarray, base_rate: float, groups: np.ndarray | None = None
+) -> dict[str, float]:
     """Type I misses a case of class 1; Type II flags one of class 0.
 
     `precision` is the share of flags that are right where class 1 has this `base_rate`.
-    `p` is Fisher's exact test that flags and classes are unrelated.
+    `p` is Fisher's exact test that flags and classes are unrelated. Rows of one group are
+    not independent, so it counts only a group's first row of each class.
     """
     from scipy.stats import hypergeom
 
     missed, false_alarms = 1 - flagged[classes == 1].mean(), flagged[classes == 0].mean()
     caught = base_rate * (1 - missed)
     flags = caught + (1 - base_rate) * false_alarms
+    if groups is not None:
+        firsts = np.unique(2 * groups + classes, return_index=True)[1]
+        flagged, classes = flagged[firsts], classes[firsts]
     chance = hypergeom.sf(classes[flagged].sum() - 1, len(classes), classes.sum(), flagged.sum())
     return {
         "type_1_error": missed,

@@ -11,7 +11,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from signals.mining.chaotic_maps import chaotic_clusters
-from signals.mining.representations import correlations, distances, unit_rows
+from signals.mining.representations import correlations, distances, principal_components, unit_rows
 
 Linkage = Literal["single", "complete", "average", "ward"]
 Method = Literal[Linkage, "kmeans", "chaotic"]
@@ -47,6 +47,17 @@ def cluster(rows: np.ndarray, method: Method, count: int | None, seed: int = 0) 
         return _by_size(split(min(count, len(rows))))
     counts = range(2, max(2, min(_MOST_CLUSTERS_TRIED, len(rows) - 1)) + 1)
     return max((_by_size(split(k)) for k in counts), key=lambda found: silhouette(apart, found))
+
+
+def likely_count(returns: np.ndarray) -> int:
+    """How many of the correlations' eigenvalues pass the largest that noise gives. At least 2.
+
+    Each group adds one (Marchenko and Pastur). The silhouette, on hundreds of stocks, sees only
+    the two or three broadest groups.
+    """
+    stocks, dates = returns.shape
+    eigenvalues = principal_components(unit_rows(returns), 0)[1]
+    return max(2, int(np.count_nonzero(eigenvalues > (1 + (stocks / dates) ** 0.5) ** 2)))
 
 
 def silhouette(apart: np.ndarray, clusters: np.ndarray) -> float:

@@ -44,11 +44,16 @@ def guess_code(series: pd.Series) -> int:
     return 5 if values.min() > 0 else 2
 
 
+def most_factors(shape: tuple[int, ...], asked: int) -> int:
+    """Bai and Ng's criterion always favours a count near the panel's width, so none is tried."""
+    return min(asked, min(shape) // 3)
+
+
 def extract_factors(panel: np.ndarray, most: int) -> Factors:
     """Principal components of the standardised columns, as many as Bai and Ng's ICp2 keeps."""
     dates, series = panel.shape
     smaller = min(dates, series)
-    most = min(most, smaller // 3)  # the criterion always favours a count near the panel's width
+    most = most_factors(panel.shape, most)
     standard = unit_rows(panel.T).T
     scores, squares = principal_components(standard, most)
     unexplained = (squares.sum() - np.append(0, squares[:most].cumsum())).clip(1e-12)

@@ -93,10 +93,10 @@ def information_criterion(X: np.ndarray, y: np.ndarray, searched: int = 1) -> Co
 
     @cache
     def cost(subset: Subset) -> float:
-        if len(subset) > len(y) / 2:  # near as many columns as rows fit anything
-            return 1e9 * len(subset)
         columns = sorted(subset)
         with_target = related[columns, -1]
+        if len(subset) > len(y) / 2:  # so many would fit anything: shed the least related first
+            return float(1e6 * len(subset) - with_target @ with_target)
         explained = with_target @ np.linalg.solve(related[np.ix_(columns, columns)], with_target)
         return float(len(y) * np.log(max(1 - explained, 1e-12)) + penalty * len(columns))
 

@@ -81,8 +81,10 @@ def forecast_volatility(
 def score_forecasts(forecasts: Forecasts, horizon: int) -> pd.DataFrame:
     """Size (MAE, RMSE, QLIKE) and direction (will it be above the trailing volatility?).
 
-    `p` tests the QLIKE against the constant forecast's, times the number of models. Even the
-    constant gets most directions right, because trailing volatility is noisy.
+    `p` tests whether log forecast and log outcome rise together, times the number of models,
+    and is 1 unless the QLIKE beats the constant's. A test on the QLIKE itself has little power:
+    one crash is most of its variance. Even the constant gets most directions right, because
+    trailing volatility is noisy.
     """
     actual = forecasts.realised.dropna()
     models = forecasts.models.loc[actual.index]
@@ -90,8 +92,10 @@ def score_forecasts(forecasts: Forecasts, horizon: int) -> pd.DataFrame:
     ratio = models.rdiv(actual, axis=0) ** 2
     losses = ratio - np.log(ratio) - 1
     hits = models.gt(models[TRAILING], axis=0).eq(actual > models[TRAILING], axis=0)
-    gains = losses.rsub(losses[CONSTANT], axis=0)
-    chance = gains.apply(lambda gain: chance_of_mean(gain.to_numpy(), 2 * horizon))
+    logs, outcome = np.log(models), np.log(actual)
+    together = (logs - logs.mean()).mul(outcome - outcome.mean(), axis=0)
+    chance = together.apply(lambda each: chance_of_mean(each.to_numpy(), 2 * horizon))
+    chance = chance.where(losses.mean() < losses[CONSTANT].mean(), 1.0)
     scores = {
         "mae": errors.abs().mean(),
         "rmse": (errors**2).mean() ** 0.5,

@@ -1,0 +1,11 @@
+from .association_study import associations as associations
+from .catalogue import mine as mine
+from .classify_study import classify as classify
+from .cluster_study import clusters as clusters
+from .factor_study import factors as factors
+from .graph_study import graph as graph
+from .lead_lag_study import lead_lag as lead_lag
+from .point_study import points as points
+from .result import StudyResult as StudyResult
+from .round_price_study import round_prices as round_prices
+from .volatility_study import volatility as volatility

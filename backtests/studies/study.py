@@ -1,0 +1,61 @@
+"""What all the studies share: one way to take options, load data and report."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, get_args, get_type_hints
+
+from pydantic import Field
+
+from backtests.studies.result import Findings, StudyResult
+from backtests.studies.source import Loading, Source
+from feeds.errors import InputError
+from signals.base import Parameters
+from strategies.core.parameters import plain, with_fields
+
+SIGNIFICANT = 0.05
+
+
+class Options(Parameters):
+    seed: int = Field(0, ge=0, lt=2**32, description="seed for shuffles, folds and networks")
+
+
+@dataclass(frozen=True)
+class Study:
+    """Call it with the data, and with its parameters and loading options as keywords."""
+
+    name: str
+    defaults: Options
+    analyse: Callable[[Source, Any], Findings]
+    takes_labels: bool
+
+    def choices(self, parameter: str) -> list[str]:
+        """The words that a parameter takes, if it takes one of a few."""
+        kinds = get_args(type(self.defaults).model_fields[parameter].annotation)
+        return [kind for kind in kinds if isinstance(kind, str)]
+
+    def __call__(
+        self,
+        data: Any = None,
+        *,
+        labels: Any = None,
+        params: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> StudyResult:
+        names = {field.name for field in fields(Loading)}
+        loading = Loading(**{name: options.pop(name) for name in names & options.keys()})
+        chosen = with_fields(self.defaults, {**options, **(params or {})}, self.name)
+        if labels is not None and not self.takes_labels:
+            raise InputError(f"{self.name} has no use for labels. Leave --labels out.")
+        source = Source(self.name, data, labels, loading)
+        findings = self.analyse(source, chosen)
+        return StudyResult(self.name, plain(chosen), chosen.seed, source.record(), findings)
+
+
+def study(takes_labels: bool = False) -> Callable[[Callable[[Source, Any], Findings]], Study]:
+    """Make a study of a function. The type of its `options` argument declares the parameters."""
+
+    def declare(analyse: Callable[[Source, Any], Findings]) -> Study:
+        defaults = get_type_hints(analyse)["options"]()
+        return Study(analyse.__name__.replace("_", "-"), defaults, analyse, takes_labels)
+
+    return declare
