@@ -23,7 +23,11 @@ _LONG_SECONDS = 120
 
 
 def timing_gains(run: Run) -> np.ndarray:
-    """Each bar's return before costs, less what the weights held earn on an average bar."""
+    """Each bar's return before costs, less what the weights held earn on an average bar.
+
+    The swings of the average position are taken out too. They add up to nothing, but left in they
+    would make the statistic's scale depend on how often, and in how wild a market, it is held.
+    """
     account = run.account
     window, fills = account.window, account.fills
     if not _changes_its_mind(run):
@@ -32,11 +36,14 @@ def timing_gains(run: Run) -> np.ndarray:
     listed = mark[:-1] > 0
     returns = np.divide(np.diff(mark, axis=0), mark[:-1], out=np.zeros(listed.shape), where=listed)
     trading = listed & window.market.has_bar[window.start + 1 :]
-    returns -= trading * (returns.sum(axis=0) / np.maximum(trading.sum(axis=0), 1))
+    bars = np.maximum(trading.sum(axis=0), 1)
+    returns -= trading * (returns.sum(axis=0) / bars)
+    weights = account.weights[:-1]
+    tilts = weights - (trading * weights).sum(axis=0) / bars
     gains = account.per_bar(
         fills["shares"] * (mark[fills["bar"], fills["ticker"]] - fills["quote"])
     )
-    gains[1:] += np.einsum("ij,ij->i", account.weights[:-1], returns)
+    gains[1:] += np.einsum("ij,ij->i", tilts, returns)
     return gains
 
 
@@ -113,7 +120,7 @@ def luck_test(
             if isinstance(outcome, Failure):
                 failures.append(outcome.message)
             statistics.append(None if isinstance(outcome, Failure) else outcome)
-            matches += isinstance(outcome, Failure) or outcome >= real
+            matches += isinstance(outcome, Failure) or not outcome < real  # NaN matches too
             advance(1)
             if matches == ENOUGH_MATCHES:
                 break

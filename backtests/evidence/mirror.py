@@ -10,6 +10,7 @@ from feeds.market import Market
 from signals.outputs import carry_forward
 
 _PRICES = ("open", "high", "low", "close")
+_LARGEST_RISE = np.log(1.75)  # the mirror image of a larger one would leave next to nothing
 
 
 def mirrored(market: Market, random: np.random.Generator) -> Market:
@@ -35,12 +36,9 @@ def _flip(prices: list[np.ndarray], flips: np.ndarray) -> list[np.ndarray]:
     opens, highs, lows = (np.log(price) - previous for price in prices[:3])
     moves = close - previous
 
-    moving = ~(first_bar | np.isnan(close))
-    bars = np.maximum(moving.sum(axis=0), 1)
-    drift, night_drift = (np.where(moving, part, 0).sum(axis=0) / bars for part in (moves, opens))
-    flip = flips[:, None] & moving
-    new_moves = np.where(flip, 2 * drift - moves, moves)
-    new_opens = np.where(flip, 2 * night_drift - opens, opens)
+    flippable = ~first_bar & (np.maximum(moves, opens) < _LARGEST_RISE)
+    flip = flips[:, None] & flippable
+    new_moves, new_opens = (_reflect(part, flippable, flip) for part in (moves, opens))
     # The wicks swap ends, and stay attached to the body so that every bar is a possible one.
     upper, lower = highs - np.maximum(opens, moves), np.minimum(opens, moves) - lows
     new_highs = np.maximum(new_opens, new_moves) + np.where(flip, lower, upper)
@@ -49,6 +47,16 @@ def _flip(prices: list[np.ndarray], flips: np.ndarray) -> list[np.ndarray]:
     shifts = np.nan_to_num(new_moves - moves)
     base = previous + np.cumsum(shifts, axis=0) - shifts
     return [np.exp(base + part) for part in (new_opens, new_highs, new_lows, new_moves)]
+
+
+def _reflect(log_returns: np.ndarray, flippable: np.ndarray, flip: np.ndarray) -> np.ndarray:
+    """Reflect simple returns around their mean, which then is what every bar can expect.
+
+    Reflecting the logarithms would make volatile bars earn more, and so flatter calm-seeking rules.
+    """
+    returns = np.where(flippable, np.expm1(log_returns), 0.0)
+    drift = returns.sum(axis=0) / np.maximum(flippable.sum(axis=0), 1)
+    return np.log1p(2 * drift - returns, out=log_returns.copy(), where=flip)
 
 
 def _mirrored_extra(
