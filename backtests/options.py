@@ -22,7 +22,7 @@ class DataOptions(TypedDict, total=False):
     exclude: Annotated[Any, option((), "Tickers to leave out.", "T[,T...]")]
     start: Annotated[Any, option(None, "Trade from this date. Earlier bars still train.", "DATE")]
     end: Annotated[Any, option(None, "The last date, inclusive.", "DATE")]
-    interval: Annotated[str, option("1d", "Bar length, such as 1d, 1wk or 1h.", "BAR")]
+    interval: Annotated[str | None, option(None, "Other bars than the data's: 1wk, 1h.", "BAR")]
     extra: Annotated[Any, option((), "An outside series.", "NAME=FILE|TICKER[:LAG]", repeat=True)]
     offline: Annotated[bool, option(False, "Use the cache or the sample; never Yahoo.")]
     date_format: Annotated[str | None, option(None, "How dates are written: %d/%m/%Y.", "FORMAT")]
@@ -70,19 +70,19 @@ def flag(name: str) -> str:
     return "--param" if name == "params" else "--" + name.replace("_", "-")
 
 
-def checked(options: Mapping[str, Any]) -> Options:
+def checked(options: Mapping[str, Any], kind: Any = Options) -> Options:
     """Validate, and fill in the defaults. None stands for the default too."""
     given = {
         "params" if name == "param" else name: value
         for name, value in options.items()
         if value is not None
     }
-    for name in given.keys() - Options.__annotations__.keys():
-        hint = did_you_mean(name, Options.__annotations__)
+    for name in given.keys() - kind.__annotations__.keys():
+        hint = did_you_mean(name, kind.__annotations__)
         advice = " A strategy's parameters go in params={...}, and `save(folder)` writes a result."
         raise InputError(f"There is no option '{name}'.{hint or advice}")
     try:
-        return _adapter().validate_python(given)
+        return _adapter(kind).validate_python(given)
     except ValidationError as error:
         problem = error.errors()[0]
         complaint = problem["msg"].replace("Input", "it", 1)
@@ -92,5 +92,5 @@ def checked(options: Mapping[str, Any]) -> Options:
 
 
 @cache
-def _adapter() -> TypeAdapter[Options]:
-    return TypeAdapter(Options)
+def _adapter(kind: Any) -> TypeAdapter[Options]:
+    return TypeAdapter(kind)

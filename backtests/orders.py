@@ -1,10 +1,12 @@
 """The orders for the open after the last bar, from the same rules that a backtest follows."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from backtests.engine.account import Account
 from backtests.engine.compiled import run_changes
 from backtests.engine.pipeline import Pipeline, Run
 from backtests.engine.window import Window
@@ -17,11 +19,15 @@ from strategies.core.rules import NEVER, REASONS, SIGNAL, Changes, Desk, new_des
 
 
 def orders_after(
-    pipeline: Pipeline, run: Run, holdings: tuple[np.ndarray, float] | None = None
+    pipeline: Pipeline,
+    run: Run,
+    holdings: tuple[np.ndarray, float] | None = None,
+    trade: Callable[[Window, Targets, Desk], Account] | None = None,
 ) -> list[Order]:
     """`holdings` are quoted shares of each ticker and cash; by default, the backtest's own.
 
     The next open is not known, so shares and new stops are worked out at the last close.
+    `trade` replays a run whose trading rules changed on the way.
     """
     window = run.account.window
     if run.targets is None or not pipeline.plugin.compilable:
@@ -30,7 +36,7 @@ def orders_after(
     targets = Targets(np.vstack([run.targets.values, run.targets.values[-1:]]), run.targets.share)
     changes = changes_of(targets, trading, ahead.market, ahead.start)
     desk, rules, bar = new_desk(len(window.market.tickers)), window.rules(trading), len(window)
-    account = run_changes(ahead, changes, rules, desk)
+    account = trade(ahead, targets, desk) if trade else run_changes(ahead, changes, rules, desk)
     fills, equity = account.fills[account.fills["bar"] == bar], account.equity[-1]
     mark, quoted = ahead.tape.mark[-1], ahead.tape.unadjusted[-1]
     if holdings is not None:

@@ -49,9 +49,12 @@ def pipeline_for(plugin: Plugin, market: Market, options: Options) -> Pipeline:
         raise InputError(
             f"--sizer is for plain backtrader strategies. Size {plugin.name} with --param size=0.5."
         )
-    start = None if options["start"] is None else feeds.parse_date(options["start"], "--start")
     engine = choose_engine(plugin, market, options["engine"])
-    return Pipeline(plugin, terms_for(options), start, engine, options["sizer"])
+    return Pipeline(plugin, terms_for(options), start_for(options), engine, options["sizer"])
+
+
+def start_for(options: Options) -> pd.Timestamp | None:
+    return None if options["start"] is None else feeds.parse_date(options["start"], "--start")
 
 
 def terms_for(options: Options) -> Terms:

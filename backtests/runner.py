@@ -16,12 +16,13 @@ from backtests.evidence import breakdown
 from backtests.evidence.guard import guard, peeks_reported
 from backtests.evidence.intervals import bootstrap_intervals
 from backtests.evidence.luck import luck_test
-from backtests.evidence.random_purchase import random_purchases
+from backtests.evidence.random_purchase import RUNS, random_purchases
 from backtests.evidence.verdict import verdict_of
 from backtests.notes import notes_on
 from backtests.options import Options, checked
 from backtests.orders import orders_after
 from backtests.origin import origin_of, versions
+from backtests.parallel import Workers
 from backtests.preparation import prepare, workers_for
 from backtests.progress import SILENT, Progress
 from backtests.records import Benchmark, Charges, Data, Origin, Period
@@ -56,11 +57,11 @@ class Measured:
     rerun: Callable[[Market], Run]
     options: Options
 
-    def judged(self, progress: Progress = SILENT) -> Result:
+    def judged(self, progress: Progress = SILENT, workers: Workers | None = None) -> Result:
         options, result = self.options, self.result
         if options["quick"]:
             return result
-        seed, workers = options["seed"], workers_for(options)
+        seed, workers = options["seed"], workers or workers_for(options)
         luck = luck_test(self.run, self.rerun, seed, options["reruns"], workers, progress)
         verdict, text = verdict_of(luck, result.metrics, result.buy_and_hold)
         failed = f"{luck.failures} of the reruns failed, and count against it: {luck.first_failure}"
@@ -90,7 +91,12 @@ def guarded_run(pipeline: Pipeline, market: Market, progress: Progress = SILENT)
 
 
 def assemble(
-    pipeline: Pipeline, run: Run, options: Options, origin: Origin, progress: Progress = SILENT
+    pipeline: Pipeline,
+    run: Run,
+    options: Options,
+    origin: Origin,
+    progress: Progress = SILENT,
+    random_runs: int = RUNS,
 ) -> Measured:
     """Set a run beside its baselines."""
     account, plugin = run.account, pipeline.plugin
@@ -101,7 +107,7 @@ def assemble(
     if options["benchmark"] is not None:
         benchmark, equity["benchmark"] = _benchmark(options, window)
     threads = workers_for(options).count
-    random = random_purchases(account, options["seed"], threads=threads, progress=progress)
+    random = random_purchases(account, options["seed"], random_runs, threads, progress)
     with progress.task("Explaining"):
         explanations = _explanations(pipeline, run)
     verdict, text = verdict_of(None, metrics, held_metrics)

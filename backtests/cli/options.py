@@ -31,9 +31,9 @@ ALL_FLAGS = tuple(Options.__annotations__)
 Command = Callable[..., None]
 
 
-def with_flags(names: Iterable[str]) -> Callable[[Command], Command]:
+def with_flags(names: Iterable[str], kind: type = Options) -> Callable[[Command], Command]:
     """Give a command these options as flags. Its `**options` gets those that the user typed."""
-    hints = get_type_hints(Options, include_extras=True)
+    hints = get_type_hints(kind, include_extras=True)
     added = [_parameter(name, *get_args(hints[name])) for name in names]
 
     def decorate(command: Command) -> Command:

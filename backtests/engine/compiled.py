@@ -59,10 +59,13 @@ def simulate(
 ) -> int:
     """Write each close's equity, and as many fills as there is room for. Returns their number."""
     shares, mark = desk.shares, tape.mark
-    _clear(desk)
     guarded = rules.stop_loss or rules.take_profit or rules.trailing_stop
-    equity[0] = cash
-    bar, count, short_value = 1, 0, 0.0
+    bar, count, short_value = desk.progress[0].resume_at, 0, 0.0
+    if not bar:
+        _clear(desk)
+        equity[0], bar = cash, 1
+    for ticker in range(len(shares)):
+        short_value += max(-shares[ticker], 0.0) * mark[bar - 1, ticker]
     while bar < len(equity):
         carry = overnight_carry(
             cash, short_value, cash_return[bar], rules.borrow_rate * elapsed_years[bar]

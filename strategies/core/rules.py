@@ -71,7 +71,8 @@ BOOK = np.dtype(
         ("free_at", "i8"),  # the first bar after the holding period
     ]
 )
-PROGRESS = np.dtype([("next_change", "i8"), ("ruined", "i8")])
+# With `resume_at`, the compiled broker carries on from that bar, and does not start flat.
+PROGRESS = np.dtype([("next_change", "i8"), ("ruined", "i8"), ("resume_at", "i8")])
 ORDER = np.dtype([("ticker", "i8"), ("shares", "f8"), ("quote", "f8"), ("reason", "i8")])
 
 
