@@ -1,0 +1,45 @@
+"""The result of a sweep: a run's, for the walk-forward choice, and the search behind it."""
+
+from pathlib import Path
+
+import pandas as pd
+from pydantic import Field, SkipValidation
+
+from backtests.result import Result
+from backtests.search.grid import Grid
+from backtests.search.history import configuration_of, write_configurations
+from backtests.search.records import SearchRecord
+from backtests.storage import write_csv
+
+
+class SweepResult(Result):
+    """`params` are those of the latest pick. `table` has a row for each combination, best first."""
+
+    kind: str = "sweep"
+    search: SearchRecord
+    table: pd.DataFrame = Field(exclude=True)
+    grid: SkipValidation[Grid] = Field(exclude=True)
+
+    def configurations(self) -> set[str]:
+        return {configuration_of(self, plugin.record()) for plugin in self.grid.plugins()}
+
+    def write_files(self, folder: Path, report: bool | None = None) -> None:
+        super().write_files(folder, report=False)
+        write_csv(self.table, folder / "sweep.csv")
+        write_configurations(folder, {self.data.sha256: self.configurations()})
+        if self.verdict != "not_tested" if report is None else report:
+            from backtests.report.sweep_page import write_sweep_pages
+
+            write_sweep_pages(self, folder)
+
+    def __str__(self) -> str:
+        from backtests.report.sweep_terminal import sweep_text
+
+        return sweep_text(self)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        from backtests.report.sweep_page import notebook_html
+
+        return notebook_html(self)

@@ -1,0 +1,194 @@
+"""The search itself: score every combination, pick on the past, and trade the next stretch."""
+
+import time
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import groupby
+
+import numpy as np
+import pandas as pd
+
+from backtests.engine.pipeline import Pipeline, Run
+from backtests.engine.window import Window
+from backtests.errors import InputError
+from backtests.evidence.luck import hushed
+from backtests.parallel import Workers
+from backtests.progress import SILENT, Progress
+from backtests.search.grid import Builder, Grid
+from backtests.search.scan import (
+    BLOCKS,
+    Late,
+    Scan,
+    Stage,
+    is_quick,
+    reusing_bars,
+    run_of,
+    scan,
+    targets_of,
+)
+from backtests.search.switching import Leg, copy_in_turn, spliced, trade_in_turn
+from backtests.text import stamp
+from feeds.frequency import usual_bars_per_year
+from feeds.market import Market
+from signals.targets import Targets
+from strategies.core.inputs import first_target
+from strategies.core.trading import Trading
+
+STRETCH_BARS, _LEAST_STRETCH_BARS = 126, 12
+_MOST_PERIODS_A_BLOCK, _LEAST_BARS_A_BLOCK = 15, 4
+_KEPT_CELLS = 2_000_000  # all signals are computed first, and kept, if they fit in this many
+_PROBED_TOGETHER = 64
+_WORTH_AN_ESTIMATE_SECONDS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    stage: Stage
+    scan: Scan
+    legs: list[Leg]
+    run: Run  # the walk-forward choice
+    known: dict[int, Targets]  # on the whole market, by the first combination with that signal
+
+    @property
+    def best(self) -> int:
+        """In hindsight: over all the bars that the search saw."""
+        return int(self.scan.leaders[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Everything about a sweep but its prices. The luck test calls it on each mirrored market."""
+
+    pipeline: Pipeline
+    grid: Grid
+    objective: str = "sharpe"
+    holdout: pd.Timestamp | None = None
+    stretch_bars: int | None = None
+
+    def __call__(self, market: Market) -> Run:
+        return self.find(market).run
+
+    def find(
+        self,
+        market: Market,
+        workers: Workers = Workers(1),  # noqa: B008
+        progress: Progress = SILENT,
+        keep_returns: bool = False,
+    ) -> Found:
+        seen = self._seen(market)
+        known, start = self._probe(seen, workers, progress)
+        outcome: Scan | Late = Late(start)
+        while isinstance(outcome, Late):
+            stage = self._stage(Window(seen, outcome.row, self.pipeline.terms), keep_returns)
+            outcome = scan(stage, self.grid, known, workers, progress)
+        rows = (stage.picks + stage.window.start).tolist()
+        picks = list(map(Leg, rows, outcome.leaders.tolist()))
+        if self.holdout is None and (len(stage.window) - 1) % self.stretch(market):
+            picks.pop()  # the last bar is in mid-stretch
+        legs = [next(same) for _, same in groupby(picks, key=lambda leg: leg.number)]
+        known = known if seen is market else {}
+        with hushed(), progress.task("Trading the picks"):
+            return Found(stage, outcome, legs, self._follow(market, stage, legs, known), known)
+
+    def stretch(self, market: Market) -> int:
+        """Counted from the start of the window, so that new bars never move an old pick."""
+        half_year = usual_bars_per_year(market.index[:_LEAST_STRETCH_BARS]) / 2
+        return self.stretch_bars or int(np.clip(half_year, _LEAST_STRETCH_BARS, STRETCH_BARS))
+
+    def rules_of(self, legs: list[Leg]) -> list[tuple[int, Trading]]:
+        builder, picks = Builder(self.grid.plugin, self.grid.axes), self.grid.picks
+        return [(leg.first, builder.part("trading", picks[leg.number].tolist())) for leg in legs]
+
+    def _seen(self, market: Market) -> Market:
+        if self.holdout is None:
+            return market
+        count = int(market.index.searchsorted(self.holdout))
+        start = self.pipeline.start
+        if not 2 < count < len(market) or (start is not None and start >= market.index[count - 2]):
+            raise InputError(
+                f"--holdout {stamp(self.holdout)} must fall inside the run, which is from "
+                f"{stamp(start or market.index[0])} to {stamp(market.index[-1])}."
+            )
+        return market.head(count)
+
+    def _probe(
+        self, market: Market, workers: Workers, progress: Progress
+    ) -> tuple[dict[int, Targets], int]:
+        """The row on which the slowest combination starts, or a guess that the scan will check."""
+        grid, pipeline = self.grid, self.pipeline
+        if grid.plugin.signal is None:
+            began = time.perf_counter()
+            with hushed():
+                runs = [run_of(pipeline, grid, number, market) for number in extremes(grid)]
+            seconds = (time.perf_counter() - began) / len(runs) * len(grid) / workers.count
+            if seconds > _WORTH_AN_ESTIMATE_SECONDS:
+                time_taken = (
+                    f"{seconds:.0f} seconds" if seconds < 120 else f"{seconds / 60:.0f} minutes"
+                )
+                progress.say(f"{len(grid):,} runs in backtrader will take about {time_taken}.")
+            return {}, max(run.account.window.start for run in runs)
+        numbers = grid.signal_starts.tolist()
+        if pipeline.engine == "compiled" and len(numbers) * market.close.size > _KEPT_CELLS:
+            numbers = sorted({grid.first_with_signal_of(number) for number in extremes(grid)})
+        size = _PROBED_TOGETHER if is_quick(grid.plugin.signal) else 1
+        groups = [numbers[first : first + size] for first in range(0, len(numbers), size)]
+        known: dict[int, Targets] = {}
+        parts = [replace(grid, picks=grid.picks[group]) for group in groups]
+        outcomes = workers.map(partial(_all_targets, market), parts)
+        with progress.task("Computing signals", len(numbers)) as advance, closing(outcomes):
+            for group, targets in zip(groups, outcomes, strict=True):
+                known.update(zip(group, targets, strict=True))
+                advance(len(group))
+        firsts = {number: first_target(targets, Trading()) for number, targets in known.items()}
+        slowest = max(firsts, key=lambda n: len(market) if firsts[n] is None else firsts[n] or 0)
+        with hushed():
+            run = run_of(pipeline, grid, slowest, market, known[slowest])
+        return known, run.account.window.start
+
+    def _stage(self, window: Window, keep_returns: bool) -> Stage:
+        bars, stretch = len(window) - 1, self.stretch(window.market)
+        if bars <= stretch and self.holdout is None:
+            raise InputError(
+                f"All combinations share only {bars:,} bars, from {stamp(window.index[0])}, and the "
+                f"first {stretch:,} serve only to pick one. Use more history, shorter warm-ups or "
+                "a smaller --stretch-bars."
+            )
+        picks = np.r_[np.arange(stretch, bars, stretch), bars]
+        a_block = min(_MOST_PERIODS_A_BLOCK, bars // BLOCKS)
+        count = BLOCKS * a_block * (keep_returns and a_block >= _LEAST_BARS_A_BLOCK)
+        periods = np.arange(1, count + 1) * bars // max(count, 1)
+        return Stage(self.pipeline, window, self.objective, picks, periods)
+
+    def _follow(
+        self, market: Market, stage: Stage, legs: list[Leg], known: dict[int, Targets]
+    ) -> Run:
+        grid, window = self.grid, Window(market, legs[0].first, self.pipeline.terms)
+        if self.pipeline.engine != "compiled":
+            pipeline = replace(self.pipeline, start=stage.window.index[0])
+
+            @cache
+            def own_run(number: int) -> Run:
+                targets = known.get(grid.first_with_signal_of(number))
+                return run_of(pipeline, grid, number, market, targets)
+
+            return copy_in_turn(window, legs, own_run)
+        shared = reusing_bars(market)
+        signals = [Leg(leg.first, grid.first_with_signal_of(leg.number)) for leg in legs]
+        targets = spliced(
+            signals, lambda n: known.get(n) or targets_of(grid, n, shared), market.close.shape
+        )
+        return Run(trade_in_turn(window, targets, self.rules_of(legs)), targets)
+
+
+def extremes(grid: Grid) -> list[int]:
+    """Combinations at the ends of each axis, where the longest warm-up usually is."""
+    reverse = grid.picks[::-1]
+    highest, lowest = (len(grid) - 1 - reverse.argmax(axis=0)).tolist(), grid.picks.argmin(axis=0)
+    return sorted({*highest, *lowest.tolist()})
+
+
+def _all_targets(market: Market, grid: Grid) -> list[Targets]:
+    market, builder = reusing_bars(market), Builder(grid.plugin, grid.axes)
+    with hushed():
+        return [targets_of(grid, number, market, builder) for number in range(len(grid))]
