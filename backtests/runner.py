@@ -63,18 +63,21 @@ class Measured:
             return result
         seed, workers = options["seed"], workers or workers_for(options)
         luck = luck_test(self.run, self.rerun, seed, options["reruns"], workers, progress)
+        with progress.task("Bootstrap intervals"):
+            intervals = bootstrap_intervals(self.run.account, self.held, seed)
         verdict, text = verdict_of(luck, result.metrics, result.buy_and_hold)
         failed = f"{luck.failures} of the reruns failed, and count against it: {luck.first_failure}"
         return result.updated(
             luck=luck,
             verdict=verdict,
             verdict_text=text,
-            intervals=bootstrap_intervals(self.run.account, self.held, seed),
+            intervals=intervals,
             notes=[*result.notes, *([failed] if luck.failures else [])],
         )
 
 
 def measure(strategy: Any, data: Any, options: Options, progress: Progress = SILENT) -> Measured:
+    workers_for(options)  # a cluster that cannot be used is refused before any work
     with progress.task("Reading prices"):
         pipeline, market = prepare(strategy, data, options)
     run = guarded_run(pipeline, market, progress)
@@ -106,7 +109,7 @@ def assemble(
     benchmark = None
     if options["benchmark"] is not None:
         benchmark, equity["benchmark"] = _benchmark(options, window)
-    threads = workers_for(options).count
+    threads = Workers(options["jobs"]).cores
     random = random_purchases(account, options["seed"], random_runs, threads, progress)
     with progress.task("Explaining"):
         explanations = _explanations(pipeline, run)

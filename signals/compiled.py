@@ -1,17 +1,28 @@
 """Compiles hot loops with numba, into a cache that is never stale."""
 
 import hashlib
+import logging
+import os
+import shutil
 import sys
+import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core import event
 from numba.core.dispatcher import Dispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+MOST_CACHE_FOLDERS = 40  # one version of the program fills about ten
+_STAMP_LENGTH = 16
+
+_is_kept: dict[Any, bool] = {}  # for each kernel, whether it has a cache
 
 
 def compiled(function: Function) -> Function:
@@ -25,13 +36,15 @@ def compiled_in_place(function: Function) -> Function:
 
 
 def _jit(function: Function, **options: Any) -> Function:
-    folder = platformdirs.user_cache_path("mined-backtests-kernels") / _stamp(function.__module__)
+    folder = _cache_folder(_stamp(function.__module__))
     users_setting, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        decorate = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
-        return cast(Function, decorate(function))
+        decorate = numba.njit(cache=folder is not None, nogil=True, error_model="numpy", **options)
+        kernel = decorate(function)
     finally:
         numba.config.CACHE_DIR = users_setting
+    _is_kept[kernel] = folder is not None
+    return cast(Function, kernel)
 
 
 @cache
@@ -43,4 +56,49 @@ def _stamp(module_name: str) -> str:
     }
     stamps = "".join(_stamp(name) for name in sorted(imported - {module_name}))
     source = Path(str(module.__file__)).read_bytes()
-    return hashlib.sha256(source + stamps.encode()).hexdigest()[:16]
+    return hashlib.sha256(source + stamps.encode()).hexdigest()[:_STAMP_LENGTH]
+
+
+@cache
+def _cache_folder(stamp: str) -> Path | None:
+    """None if it cannot be written: numba's own second choices could serve a stale kernel."""
+    try:
+        root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path())
+        if root.parts[:1] == ("~",):  # a user without a home
+            return None
+        folder = root / "mined-backtests-kernels" / stamp
+        is_new = not folder.exists()
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+        os.utime(folder)
+    except (OSError, RuntimeError):
+        return None
+    if is_new:
+        _remove_least_used(folder.parent)
+    return folder
+
+
+def _remove_least_used(root: Path) -> None:
+    with suppress(OSError):  # another process may be doing the same
+        folders = sorted(root.glob("[0-9a-f]" * _STAMP_LENGTH), key=os.path.getmtime)
+        for folder in folders[:-MOST_CACHE_FOLDERS]:
+            shutil.rmtree(folder)
+
+
+class _Announcer(event.Listener):
+    """Logs why nothing seems to happen. The command line shows it."""
+
+    def on_start(self, started: event.Event) -> None:
+        if (is_kept := _is_kept.get(started.data["dispatcher"])) is not None:
+            logging.getLogger(__name__).info(
+                "Compiling the fast loops, which takes a few seconds. %s",
+                "Later runs skip this."
+                if is_kept
+                else "To skip this in later runs, set NUMBA_CACHE_DIR to a folder you can write.",
+            )
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

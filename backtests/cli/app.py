@@ -1,6 +1,5 @@
 """The commands, and the exit status that each kind of failure gets."""
 
-import signal
 import sys
 import traceback
 from typing import NoReturn
@@ -8,6 +7,7 @@ from typing import NoReturn
 import typer
 
 from backtests.cli import data, plugins
+from backtests.cli.interrupts import interruptible
 from backtests.cli.next import next_command
 from backtests.cli.run import run
 from backtests.errors import InputError, LookAheadError
@@ -31,10 +31,9 @@ app.add_typer(data.app, name="data")
 
 
 def run_app(arguments: list[str] | None) -> None:
-    # Leaving by an exception removes half-written folders and stops workers.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
-        app(arguments, prog_name="backtests")
+        with interruptible():
+            app(arguments, prog_name="backtests")
     except InputError as error:
         _leave(2, f"Error: {error}")
     except LookAheadError as error:

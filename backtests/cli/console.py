@@ -1,5 +1,6 @@
 """The terminal: results on stdout, progress on stderr, and plain text when either is piped."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
@@ -42,9 +43,25 @@ def announce(
         webbrowser.open((folder / page).resolve().as_uri())
 
 
+class _SaidOnce(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from backtests.parallel.job import in_a_worker
+
+        logging.getLogger(record.name).removeHandler(self)
+        if not in_a_worker():  # or each of them would say it
+            print(record.getMessage(), file=sys.stderr)
+
+
+_COMPILING = logging.getLogger("signals.compiled")
+_NOTICE = _SaidOnce()
+
+
 class TerminalProgress(Progress):
     def __init__(self) -> None:
         self._busy = False
+        _COMPILING.setLevel(logging.INFO)
+        _COMPILING.propagate = False
+        _COMPILING.addHandler(_NOTICE)
 
     @contextmanager
     def task(self, label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
@@ -56,9 +73,9 @@ class TerminalProgress(Progress):
         columns = [
             progress.SpinnerColumn(),
             progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            *([] if total is None else [progress.MofNCompleteColumn()]),
         ]
-        if total is not None:
-            columns += [progress.BarColumn(), progress.MofNCompleteColumn()]
         bar = progress.Progress(
             *columns, progress.TimeElapsedColumn(), console=console(stderr=True), transient=True,
             redirect_stdout=sys.stdout.isatty(), refresh_per_second=5,

@@ -1,0 +1,60 @@
+"""Ctrl-C and SIGTERM end a command by an exception, which stops workers and removes drafts."""
+
+import _thread
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+_REPEAT_SECONDS = 0.3
+_CLEAN_UP_SECONDS = 5
+
+
+class _Stopped(SystemExit):
+    pass
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Exit quietly with 128 plus the signal's number, whatever a library makes of the exception."""
+    received: list[tuple[int, float]] = []
+    left = threading.Event()
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        if not received:
+            received.append((number, time.monotonic()))
+            sys.unraisablehook = lambda unraisable: None
+            threading.Thread(target=repeat, args=(number,), daemon=True).start()
+        first, since = received[0]
+        cleaning_up = _is_stopping() and time.monotonic() - since < _CLEAN_UP_SECONDS
+        if not cleaning_up and not left.is_set():
+            raise _Stopped(128 + first)
+
+    def repeat(number: signal.Signals) -> None:
+        # A bare `except:`, a finaliser or a callback from C swallows the exception.
+        while not left.wait(_REPEAT_SECONDS):
+            _thread.interrupt_main(number)
+
+    before = {
+        number: signal.signal(number, stop)
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if signal.getsignal(number) != signal.SIG_IGN
+    }
+    try:
+        yield
+    finally:
+        left.set()
+        if received:
+            sys.exit(128 + received[0][0])
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _is_stopping() -> bool:
+    error = sys.exception()
+    while error is not None and not isinstance(error, _Stopped):
+        error = error.__context__
+    return error is not None or isinstance(sys.exception(), GeneratorExit)

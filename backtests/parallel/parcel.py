@@ -1,0 +1,137 @@
+"""Packs a job, with the user's own modules that it needs, for a process that lacks them."""
+
+import dis
+import importlib.abc
+import importlib.util
+import io
+import pickle
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+from backtests.parallel.job import Job
+
+_OUR_PACKAGES = {"backtests", "feeds", "signals", "strategies"}
+_PLUGIN_PREFIX = "_backtests_plugin"
+
+Modules = dict[str, tuple[str, bytes]]  # by name: the file's path and its content
+
+
+def pack(job: Job) -> bytes:
+    pickler = _NotingPickler(stream := io.BytesIO())
+    pickler.dump(job)
+    return pickle.dumps((_own_modules(pickler.imports, pickler.folders), stream.getvalue()))
+
+
+def unpack(parcel: bytes) -> Job:
+    modules, job = pickle.loads(parcel)
+    if modules or _SHIPPED.modules:
+        _SHIPPED.replace(modules)
+    return pickle.loads(job)
+
+
+class _NotingPickler(cloudpickle.Pickler):
+    """Notes the modules that unpickling may import, and the folders that hold the user's code."""
+
+    def __init__(self, stream: io.BytesIO) -> None:
+        super().__init__(stream)
+        script = getattr(sys.modules["__main__"], "__file__", None)
+        self.folders = {Path.cwd(), *([Path(script).resolve().parent] if script else [])}
+        self.imports: set[str] = set()
+
+    def reducer_override(self, thing: Any) -> Any:
+        from strategies.core.source import Source
+
+        if isinstance(thing, Source):
+            self.folders.add(Path(thing.path).parent)
+            self.imports.update(_imports_in(compile(thing.text, thing.path, "exec")))
+        elif isinstance(thing, CodeType):
+            self.imports.update(_imports_in(thing))
+        elif isinstance(thing, ModuleType):
+            self.imports.add(thing.__name__)
+        elif isinstance(thing, type | FunctionType):
+            self.imports.add(thing.__module__ or "")
+        return super().reducer_override(thing)
+
+
+def _imports_in(code: CodeType) -> Iterator[str]:
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "IMPORT_NAME":
+            yield instruction.argval
+        elif isinstance(instruction.argval, CodeType):
+            yield from _imports_in(instruction.argval)
+
+
+def _own_modules(imports: set[str], folders: set[Path]) -> Modules:
+    """Those of `imports` that lie in `folders`, and those that they import in turn."""
+    modules: Modules = {}
+    waiting, seen = list(imports), {"", "__main__", *_OUR_PACKAGES}
+    while waiting:
+        top = waiting.pop().partition(".")[0]
+        if top in seen:
+            continue
+        seen.add(top)
+        for name, path in _files_of(top, folders):
+            content = path.read_bytes() if path.is_file() else b""
+            modules[name] = (str(path), content)
+            with suppress(SyntaxError):  # in a file that may never be imported
+                waiting += _imports_in(compile(content, path, "exec"))
+    return modules
+
+
+def _files_of(top: str, folders: set[Path]) -> Iterator[tuple[str, Path]]:
+    try:
+        spec = importlib.util.find_spec(top)
+    except ValueError:  # a module made in memory
+        return
+    if spec is None:
+        return
+    places = spec.submodule_search_locations or [spec.origin if spec.has_location else None]
+    for place in (Path(place) for place in places if place):
+        if place.parent.resolve() not in folders:
+            continue
+        if place.suffix == ".py":
+            yield top, place
+        for path in place.rglob("*.py") if place.is_dir() else ():
+            parts = path.relative_to(place.parent).with_suffix("").parts
+            for depth in range(1, len(parts)):
+                yield ".".join(parts[:depth]), place.parent.joinpath(*parts[:depth], "__init__.py")
+            if path.stem != "__init__":
+                yield ".".join(parts), path
+
+
+class _ShippedModules(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):
+    """Imports the latest parcel's modules, ahead of any older copy on the worker's own disk."""
+
+    def __init__(self) -> None:
+        self.modules: Modules = {}
+
+    def replace(self, modules: Modules) -> None:
+        """A cluster's worker outlives edits to them, so it forgets all that used the old ones."""
+        if self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+        if modules == self.modules:
+            return
+        for name in list(sys.modules):
+            if name in modules or name in self.modules or name.startswith(_PLUGIN_PREFIX):
+                del sys.modules[name]
+        self.modules = modules
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        return importlib.util.spec_from_loader(name, self) if name in self.modules else None
+
+    def get_filename(self, name: str) -> str:
+        return self.modules[name][0]
+
+    def get_data(self, path: str) -> bytes:
+        shipped = dict(self.modules.values())
+        return shipped[path] if path in shipped else Path(path).read_bytes()
+
+
+_SHIPPED = _ShippedModules()
