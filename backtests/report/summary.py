@@ -52,6 +52,14 @@ def money(value: float | None) -> str:
     return number(value, 0 if value is None or abs(value) >= 1000 else 2)
 
 
+def price(value: float) -> str:
+    return number(value, 2 if value >= 10 else 5)
+
+
+def shares(count: float) -> str:
+    return number(count, 4).rstrip("0").rstrip(".")
+
+
 def bps(value: float) -> str:
     return f"{number(value, 1).removesuffix('.0')} bps"
 
@@ -156,6 +164,11 @@ def baselines(record: RunRecord) -> list[Fact]:
 
 def evidence(record: RunRecord) -> list[Fact]:
     """What stands beside the verdict."""
+    tuning = [Fact("Tuning", record.tuning.text)] if record.tuning else []
+    return [*luck_evidence(record), *break_even(record), *tuning]
+
+
+def luck_evidence(record: RunRecord) -> list[Fact]:
     luck, facts = record.luck, []
     if luck.p_value is not None:
         text = (
@@ -176,12 +189,14 @@ def evidence(record: RunRecord) -> list[Fact]:
             ranges.append(f"gap to buy-and-hold {gain(gap[0])} to {gain(gap[1])} a year")
         if ranges:
             facts.append(Fact("95% intervals", "; ".join(ranges), meaning))
-    if record.break_even.paid_bps is not None:
-        meaning = "The one-way cost at which the result is gone. 100 bps is 1%."
-        facts.append(Fact("Break-even cost", _break_even(record.break_even), meaning))
-    if record.tuning:
-        facts.append(Fact("Tuning", record.tuning.text))
     return facts
+
+
+def break_even(record: RunRecord) -> list[Fact]:
+    if record.break_even.paid_bps is None:
+        return []
+    meaning = "The one-way cost at which the result is gone. 100 bps is 1%."
+    return [Fact("Break-even cost", _break_even(record.break_even), meaning)]
 
 
 def notes(record: RunRecord) -> list[str]:

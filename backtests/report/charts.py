@@ -1,0 +1,149 @@
+"""The data behind the run page's charts, thinned so that no peak or trough is lost."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backtests.report import figures
+from backtests.result import Result
+from backtests.text import printable
+
+_EQUITY_POINTS = 6000
+_PRICE_POINTS, _PRICE_POINTS_IN_ALL = 30_000, 90_000
+_MOST_TICKERS = 30
+_MOST_MARKED_TRADES = 6000
+_LUCK_BINS = 24
+
+
+def chart_data(result: Result) -> dict[str, Any]:
+    tickers = charted_tickers(result)
+    marked = marked_trades(result)
+    points = min(_PRICE_POINTS, _PRICE_POINTS_IN_ALL // len(tickers))
+    return {
+        "colours": {
+            "strategy": figures.STRATEGY,
+            "held": figures.BUY_AND_HOLD,
+            "benchmark": figures.BENCHMARK,
+            "random": figures.RANDOM,
+        },
+        "equity": _equity(result),
+        "prices": [
+            _prices(result, name, marked[marked.ticker == name], points) for name in tickers
+        ],
+        "luck": _luck(result),
+        "costs": _costs(result),
+        "years": {
+            "years": [int(year.label) for year in result.by_year],
+            "strategy": [year.strategy for year in result.by_year],
+            "held": [year.buy_and_hold for year in result.by_year],
+        },
+    }
+
+
+def charted_tickers(result: Result) -> list[str]:
+    """Of many, those that gained or lost most."""
+    ranked = sorted(result.by_ticker, key=lambda profit: -abs(profit.pnl))
+    return [profit.ticker for profit in ranked[:_MOST_TICKERS]]
+
+
+def marked_trades(result: Result) -> pd.DataFrame:
+    trades = result.trades[result.trades.ticker.isin(charted_tickers(result))]
+    return trades.tail(_MOST_MARKED_TRADES)
+
+
+def drawdowns(equity: pd.DataFrame) -> pd.DataFrame:
+    return equity / equity.cummax() - 1
+
+
+def kept_rows(values: np.ndarray, most: int) -> np.ndarray:
+    """About `most` rows or fewer: the ends, and each column's lowest and highest in every stretch."""
+    count, width = values.shape
+    if count <= most:
+        return np.arange(count)
+    length = -(-count * 2 * width // most)
+    stretches = np.pad(values, ((0, -count % length), (0, 0)), "edge").reshape(-1, length, width)
+    starts = np.arange(len(stretches))[:, None] * length
+    extremes = starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1)
+    return np.unique(np.r_[0, np.ravel(extremes), count - 1])
+
+
+def _equity(result: Result) -> dict[str, Any]:
+    equity, band = result.equity, result.random_band
+    falls = drawdowns(equity[["strategy", "buy_and_hold"]])
+    rows = kept_rows(np.column_stack([equity, falls]), _EQUITY_POINTS * 2)
+    has_band = result.random_purchase.percentile is not None
+    return {
+        "time": _seconds(equity.index[rows]),
+        "values": {name: _rounded(column.iloc[rows], 9, 2) for name, column in equity.items()},
+        "falls": {name: _rounded(column.iloc[rows], 9, 5) for name, column in falls.items()},
+        "benchmark": printable(result.benchmark.name) if result.benchmark else None,
+        "band": {"time": _seconds(band.index), **{name: _rounded(band[name]) for name in band}}
+        if has_band
+        else None,
+    }
+
+
+def _prices(result: Result, ticker: str, trades: pd.DataFrame, points: int) -> dict[str, Any]:
+    market = result.market
+    closes = pd.Series(market.close[:, market.tickers.index(ticker)], market.index)
+    closes = closes.iloc[-len(result.equity) :].dropna()
+    shown = closes.iloc[kept_rows(closes.to_numpy()[:, None], points)]
+    fields = (
+        _seconds(trades.entry_date),
+        _seconds(trades.exit_date),
+        _rounded(trades.entry_price),
+        _rounded(trades.exit_price),
+        _rounded(trades["return"], 9, 6),
+        trades.side.tolist(),
+        trades.exit_reason.str.replace("_", " ").tolist(),
+    )
+    return {
+        "ticker": printable(ticker),
+        "time": _seconds(shown.index),
+        "close": _rounded(shown),
+        "thinned": len(shown) < len(closes),
+        "trades": list(zip(*fields, strict=True)),
+    }
+
+
+def _luck(result: Result) -> dict[str, Any] | None:
+    """Bins that have an edge at the real score, so that each lies wholly on one side of it."""
+    real = result.luck.statistic
+    scores = np.array([score for score in result.luck.rerun_statistics if score is not None])
+    if real is None or not len(scores):
+        return None
+    bins = min(_LUCK_BINS, 6 + len(scores) // 4)
+    width = max(np.ptp(np.r_[scores, real]), 1.0) / bins
+    places = np.floor((scores - real) / width).astype(int)
+    first, last = min(places.min(), 0) - 1, max(places.max(), 0) + 1
+    return {
+        "real": real,
+        "width": width,
+        "centres": _rounded(real + (np.arange(first, last + 1) + 0.5) * width),
+        "counts": np.bincount(places - first, minlength=last - first + 1).tolist(),
+    }
+
+
+def _costs(result: Result) -> dict[str, Any] | None:
+    curve = result.break_even.curve
+    if not curve:
+        return None
+    return {
+        "bps": [point.cost_bps for point in curve],
+        "returns": [point.total_return for point in curve],
+        "held": result.buy_and_hold.total_return,
+        "paid": result.break_even.paid_bps,
+    }
+
+
+def _seconds(moments: Any) -> list[float]:
+    milliseconds = np.asarray(moments, "datetime64[ms]").astype(np.int64)
+    return (milliseconds / 1000 if (milliseconds % 1000).any() else milliseconds // 1000).tolist()
+
+
+def _rounded(values: Any, digits: int = 6, decimals: int = 15) -> list[float | None]:
+    return [
+        float(f"{value:.{digits}g}") if np.isfinite(value) else None
+        for value in np.round(np.asarray(values, float), decimals).tolist()
+    ]

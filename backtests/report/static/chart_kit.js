@@ -1,0 +1,124 @@
+// What the run page's charts share: formats, axes, sizing and zoom controls, on uPlot.
+const INK = "#1c2430";
+const MUTED = "#566070";
+const FONT = getComputedStyle(document.body).fontFamily;
+const PRINT_WIDTH = 690;
+
+const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
+const formatter = (options) => new Intl.NumberFormat("en", options).format;
+const fixed = (digits) => ({ minimumFractionDigits: digits, maximumFractionDigits: digits });
+const money = (value) => formatter(fixed(Math.abs(value) >= 1000 ? 0 : 2))(value);
+const price = (value) => formatter(fixed(value >= 10 ? 2 : 5))(value);
+const percent = formatter({ style: "percent", signDisplay: "negative", ...fixed(1) });
+const gain = (digits) => formatter({ style: "percent", signDisplay: "exceptZero", ...fixed(digits) });
+const percentTick = formatter({ style: "percent", signDisplay: "negative", maximumFractionDigits: 3 });
+const numberTick = (value) =>
+  formatter({ notation: Math.abs(value) >= 1e7 ? "compact" : "standard", maximumSignificantDigits: 7 })(value);
+
+// Times are the exchange's own, and travel as if they were UTC.
+const stamp = (seconds) =>
+  new Date(seconds * 1000).toISOString().slice(0, 19).replace("T", " ").replace(" 00:00:00", "");
+const DAY = 86400;
+const TIME_TICKS = [
+  [365 * DAY, "{YYYY}", null, null, null, null, null, null, 1],
+  [28 * DAY, "{MMM}", "\n{YYYY}", null, null, null, null, null, 1],
+  [DAY, "{D} {MMM}", "\n{YYYY}", null, null, null, null, null, 1],
+  [60, "{HH}:{mm}", "\n{D} {MMM} {YYYY}", null, "\n{D} {MMM}", null, null, null, 1],
+  [0.001, "{HH}:{mm}:{ss}", "\n{D} {MMM} {YYYY}", null, "\n{D} {MMM}", null, null, null, 1],
+];
+
+function axis(more) {
+  const grid = { stroke: "#e9ecef", width: 1 };
+  return { stroke: MUTED, font: `12px ${FONT}`, labelFont: `12px ${FONT}`, grid, ticks: { show: false }, gap: 6, ...more };
+}
+
+const timeAxis = () => axis({ values: TIME_TICKS, size: 38, space: 62 });
+
+const valueAxis = (format, more) =>
+  axis({
+    values: (_, ticks) => ticks.map((tick) => (tick === null ? "" : format(tick))),
+    size: (_, labels) => 14 + 7 * Math.max(3, ...(labels ?? []).map((label) => label.length)),
+    ...more,
+  });
+
+// With no pointer on the chart, a legend shows the last values in view.
+const reading = (format) => (chart, _, series, index) => {
+  const value = chart.data[series][index ?? chart.series[0].idxs?.[1]];
+  return value == null ? "" : format(value);
+};
+
+const timeSeries = () => ({ label: "Date", value: reading(stamp) });
+
+const line = (label, stroke, format, more) => ({ label, stroke, width: 1.3, points: { show: false }, value: reading(format), ...more });
+
+function draw(holder, height, options, data) {
+  const size = (width = holder.clientWidth) => ({ width, height: Math.min(height, Math.max(220, width * 0.75)) });
+  const chart = new uPlot(
+    {
+      ...size(),
+      tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC"),
+      padding: [10, 14, 0, 0],
+      cursor: { y: false },
+      ...options,
+    },
+    data,
+    holder,
+  );
+  const fit = () => holder.clientWidth && holder.clientWidth !== chart.width && chart.setSize(size());
+  new ResizeObserver(() => matchMedia("print").matches || requestAnimationFrame(fit)).observe(holder);
+  addEventListener("beforeprint", () => chart.batch(() => chart.setSize({ width: PRINT_WIDTH, height: Math.min(height, 270) })));
+  addEventListener("afterprint", fit);
+  holder.chart = chart;
+  return chart;
+}
+
+// Dragging zooms too, but needs a mouse.
+function zoomControls(holder, chart) {
+  function view(shift, stretch) {
+    const [first, last] = [chart.data[0][0], chart.data[0].at(-1)];
+    const { min, max } = chart.scales.x;
+    const shortest = (4 * (last - first)) / chart.data[0].length;
+    const span = Math.min(last - first, Math.max(shortest, (max - min) * stretch));
+    const start = Math.max(first, Math.min(last - span, (min + max - span) / 2 + shift * span));
+    chart.setScale("x", { min: start, max: start + span });
+  }
+  const buttons = [
+    ["+", "Zoom in", 0, 0.5],
+    ["\u2212", "Zoom out", 0, 2],
+    ["\u2190", "Earlier", -0.5, 1],
+    ["\u2192", "Later", 0.5, 1],
+    ["All", "Show all dates", 0, Infinity],
+  ].map(([textContent, title, shift, stretch]) =>
+    element("button", { textContent, title, ariaLabel: title, onclick: () => view(shift, stretch) }),
+  );
+  const controls = element("div", { className: "controls" });
+  controls.append(...buttons);
+  holder.prepend(controls);
+  return controls;
+}
+
+// Paints on a chart in CSS pixels, clipped to its plot. `x` and `y` place values.
+function paint(chart, painter) {
+  const { ctx, bbox } = chart;
+  const ratio = uPlot.pxRatio;
+  const [width, height] = [bbox.width / ratio, bbox.height / ratio];
+  ctx.save();
+  ctx.translate(bbox.left, bbox.top);
+  ctx.scale(ratio, ratio);
+  ctx.beginPath();
+  ctx.rect(-7, -7, width + 14, height + 14);
+  ctx.clip();
+  ctx.setLineDash([]);
+  ctx.font = `600 12px ${FONT}`;
+  painter({ ctx, width, height, x: (value) => chart.valToPos(value, "x"), y: (value) => chart.valToPos(value, "y") });
+  ctx.restore();
+}
+
+function markAt(chart, value, label) {
+  paint(chart, ({ ctx, x, width, height }) => {
+    const onLeft = x(value) > width - ctx.measureText(label).width - 8;
+    Object.assign(ctx, { fillStyle: INK, textAlign: onLeft ? "right" : "left", textBaseline: "top" });
+    ctx.fillRect(x(value) - 1, 0, 2, height);
+    ctx.fillText(label, x(value) + (onLeft ? -6 : 6), 0);
+  });
+}

@@ -1,0 +1,246 @@
+"""The quantstats tear sheet: all its metrics, tables and plots, as plain data for the page.
+
+`tear_sheet(curves_of(result))` is a pure function of small, picklable arguments, so it may be made
+in another process. It calls the parts of `quantstats.reports.html` one by one: each figure is then
+drawn once instead of three times, and a part that cannot be made does not take the rest with it.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from math import ceil
+from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from backtests.report import figures
+
+if TYPE_CHECKING:
+    from backtests.result import Result
+
+STRATEGY, BUY_AND_HOLD = "Strategy", "Buy and hold"
+_MOST_PERIODS = 50_000
+_MOST_YEARS_PLOTTED = 100
+_WORST_DRAWDOWNS = 10
+_WIDTH = 7.2
+_PLOT_STYLE = {"axes.grid": True, "xtick.major.size": 0, "ytick.major.size": 0}
+# What quantstats raises when there is too little to compute or to draw.
+_DEGENERATE = (ValueError, IndexError, KeyError, TypeError, ArithmeticError)
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Columns `strategy`, `buy_and_hold` and `cash`: what each was worth at a period's end."""
+
+    values: pd.DataFrame
+    years: float
+    cash_rate: float
+    compounded_to: str | None  # "daily" or "monthly", if the bars are shorter than the periods
+
+
+@dataclass(frozen=True)
+class Sheet:
+    version: str
+    compounded_to: str | None
+    periods: int
+    metrics: pd.DataFrame | None = None  # text; a row with no name divides two groups
+    years: pd.DataFrame | None = None  # in percent
+    drawdowns: pd.DataFrame | None = None
+    plots: list[Markup] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    idle: bool = False  # the strategy did nothing, so the sheet is of buy-and-hold alone
+
+
+def curves_of(result: "Result") -> Curves:
+    values = result.equity[["strategy", "buy_and_hold"]].assign(
+        cash=(1 + result.cash_returns).cumprod()
+    )
+    compounded_to, stamps = None, values.index.to_numpy()
+    for unit, name in (("D", "daily"), ("M", "monthly")):
+        if unit == "M" and len(values) <= _MOST_PERIODS:
+            break
+        periods = stamps.astype(f"datetime64[{unit}]")
+        closes = np.r_[True, periods[1:-1] != periods[2:], True]
+        if not closes.all():
+            values, stamps, compounded_to = values[closes], stamps[closes], name
+    years = (result.window.bars - 1) / result.window.bars_per_year
+    return Curves(values, years, result.costs.cash_rate, compounded_to)
+
+
+def tear_sheet(curves: Curves) -> Sheet:
+    returns = _returns(curves.values)
+    own, held, cash = returns.strategy.rename(STRATEGY), returns.buy_and_hold, returns.cash
+    idle = bool(np.allclose(own, cash, rtol=0, atol=1e-12))
+    held = held.rename(BUY_AND_HOLD)
+    own, other = (held, None) if idle else (own, held)
+    per_year = len(returns) / curves.years
+    parts: dict[str, Any] = {}
+    left_out = []
+    with _quantstats() as quantstats:
+        makers = {
+            "metrics": partial(_metrics, quantstats, own, other, cash, curves, per_year),
+            "years": partial(_years, quantstats, own, other),
+            "drawdowns": partial(_drawdowns, quantstats, own),
+            **_plot_makers(quantstats, own, other, curves, per_year),
+        }
+        for name, make in makers.items():
+            # quantstats takes returns for prices if none is negative and one is above 100%.
+            if not any(one.min() >= 0 and one.max() >= 1 for one in (own, held)):
+                with suppress(*_DEGENERATE):
+                    parts[name] = make()
+            if parts.get(name) is None:
+                left_out.append(name)
+        version = quantstats.__version__
+    tables = {name: parts.pop(name, None) for name in ("metrics", "years", "drawdowns")}
+    plots = [plot for plot in parts.values() if plot is not None]
+    return Sheet(
+        version, curves.compounded_to, len(returns), **tables, plots=plots, left_out=left_out,
+        idle=idle,
+    )  # fmt: skip
+
+
+def _returns(values: pd.DataFrame) -> pd.DataFrame:
+    """After ruin there are none, and the period of the ruin takes all that was finally lost."""
+    ruined = (values <= 0).cummax()
+    returns = values.mask(ruined, values.iloc[-1], axis=1).pct_change()
+    returns = returns.mask(ruined.shift(fill_value=False), 0.0).iloc[1:]
+    return returns.set_axis(returns.index.normalize().rename(None))
+
+
+@contextmanager
+def _quantstats() -> Iterator[Any]:
+    """quantstats, drawing off screen in our colours. Nothing of this outlasts the block."""
+    with figures.style():  # importing it sets a global theme
+        import quantstats
+        from matplotlib import pyplot
+        from quantstats._plotting import core
+
+    details = quantstats.stats.drawdown_details
+
+    def details_from_the_start(drawdown: Any) -> Any:
+        # It overlooks a drawdown that begins on the first row, unless another follows.
+        before = drawdown.iloc[:1].set_axis(drawdown.index[:1] - pd.Timedelta(days=1)) * 0
+        return details(pd.concat([before, drawdown]))
+
+    backend, open_figures = pyplot.get_backend(), set(pyplot.get_fignums())
+    pyplot.switch_backend("svg")
+    colours = [figures.BUY_AND_HOLD, figures.STRATEGY, *figures.COLOURS[2:]]
+    try:
+        with (
+            figures.style(_PLOT_STYLE),
+            np.errstate(all="ignore"),
+            pyplot.ioff(),
+            patch.object(core, "_FLATUI_COLORS", colours),
+            patch.object(quantstats.stats, "drawdown_details", details_from_the_start),
+            patch.object(quantstats.stats, "comp", _compounded),
+        ):
+            yield quantstats
+    finally:
+        for number in set(pyplot.get_fignums()) - open_figures:
+            pyplot.close(number)
+        pyplot.switch_backend(backend)
+
+
+def _compounded(returns: Any) -> Any:
+    """quantstats' `comp` without pandas' overhead, as it is called for every week and month."""
+    total = np.nanprod(1 + returns.to_numpy(), axis=0) - 1
+    return total if returns.ndim == 1 else pd.Series(total, returns.columns)
+
+
+def _metrics(
+    quantstats: Any,
+    own: pd.Series,
+    other: pd.Series | None,
+    cash: pd.Series,
+    curves: Curves,
+    per_year: float,
+) -> pd.DataFrame:
+    table = quantstats.reports.metrics(
+        own, other, rf=curves.cash_rate, display=False, mode="full", sep=True, internal="True",
+        periods_per_year=per_year, match_dates=False, strategy_title=own.name,
+        benchmark_title=BUY_AND_HOLD,
+    )  # fmt: skip
+    compared = [own] if other is None else [own, other]
+    table = table.loc[:, [one.name for one in compared]].astype(str)
+    # The table takes one flat rate. The run's cash earned over weekends, or from a file of rates.
+    for one in compared:
+        if table.loc["Sharpe", one.name] != "-":
+            sharpe = quantstats.stats.sharpe(one - cash, periods=per_year)
+            table.loc["Sharpe", one.name] = f"{sharpe:z.2f}"
+    return table.drop(["Start Period", "End Period"])
+
+
+def _years(quantstats: Any, own: pd.Series, other: pd.Series | None) -> pd.DataFrame:
+    if other is None:
+        return (quantstats.utils.aggregate_returns(own, "YE") * 100).to_frame()
+    table = quantstats.stats.compare(own, other, "YE")
+    table = table.rename(columns={"Returns": STRATEGY, "Benchmark": BUY_AND_HOLD})
+    return table[[STRATEGY, BUY_AND_HOLD, "Multiplier", "Won"]]
+
+
+def _drawdowns(quantstats: Any, own: pd.Series) -> pd.DataFrame:
+    drawdown = quantstats.stats.to_drawdown_series(own)
+    table = quantstats.stats.drawdown_details(drawdown)
+    if drawdown.iloc[-1] < 0:
+        table.loc[table.index[-1], "end"] = "not yet"
+    worst = table.sort_values("max drawdown", kind="stable").head(_WORST_DRAWDOWNS)
+    return worst[["start", "end", "max drawdown", "days"]]
+
+
+def _plot_makers(
+    quantstats: Any, own: pd.Series, other: pd.Series | None, curves: Curves, per_year: float
+) -> dict[str, Callable[[], Markup | None]]:
+    plots, half_year = quantstats.plots, ceil(per_year / 2)
+    rolling = {"period": half_year, "periods_per_year": per_year}
+    above_cash = {**rolling, "rf": curves.cash_rate}
+    windows = {"window1": half_year, "window2": ceil(per_year)}
+    paired, rolls = other is not None, 1 < half_year < len(own)
+    yearly = curves.years <= _MOST_YEARS_PLOTTED
+
+    def heat_map(**look: Any) -> Any:
+        del look["subtitle"]
+        return _in_red_and_blue(plots.monthly_heatmap(own, cbar=False, returns_label=own.name, **look))  # fmt: skip
+
+    wanted: list[tuple[str, bool, float, Callable[..., Any]]] = [
+        ("cumulative returns", True, 4, partial(plots.returns, own, other)),
+        ("log returns", True, 3.4, partial(plots.log_returns, own, other)),
+        ("volatility-matched returns", paired, 3.4, partial(plots.returns, own, other, match_volatility=True)),
+        ("yearly returns", yearly, 3.4, partial(plots.yearly_returns, own, other)),
+        ("distribution of monthly returns", True, 3.4, partial(plots.histogram, own, other)),
+        ("summed returns", yearly, 2.8, partial(plots.daily_returns, own, other)),
+        ("rolling beta", paired and rolls, 2.8, partial(plots.rolling_beta, own, other, **windows)),
+        ("rolling volatility", rolls, 2.8, partial(plots.rolling_volatility, own, other, **rolling)),
+        ("rolling Sharpe ratio", rolls, 2.8, partial(plots.rolling_sharpe, own, **above_cash)),
+        ("rolling Sortino ratio", rolls, 2.8, partial(plots.rolling_sortino, own, **above_cash)),
+        ("longest drawdowns", True, 3.4, partial(plots.drawdowns_periods, own, title=own.name)),
+        ("underwater plot", True, 2.8, partial(plots.drawdown, own)),
+        ("monthly returns", yearly, 3.4, heat_map),
+        ("return quantiles", yearly, 3.4, partial(plots.distribution, own, title=own.name)),
+    ]  # fmt: skip
+
+    def draw(name: str, suits: bool, height: float, plot: Callable[..., Any]) -> Markup | None:
+        if not suits:
+            return None
+        look = {"fontname": "sans-serif", "subtitle": False, "ylabel": "", "show": False}
+        figure = plot(figsize=(_WIDTH, height), **look)
+        figure.set_layout_engine(None)  # it is laid out already; an engine would draw it twice
+        return figures.image(figure, f"quantstats: {name}")
+
+    return {entry[0]: partial(draw, *entry) for entry in wanted}
+
+
+def _in_red_and_blue(figure: Any) -> Any:
+    """Its heat map runs from red to green, which many readers cannot tell apart."""
+    axes = figure.axes[0]
+    mesh = axes.collections[0]
+    reach = float(np.abs(mesh.get_array()).max()) or 1.0
+    mesh.set_cmap(figures.DIVERGING)
+    mesh.set_clim(-reach, reach)
+    axes.grid(False)
+    for label, value in zip(axes.texts, mesh.get_array().compressed(), strict=True):
+        label.set(color="white" if abs(value) > 0.6 * reach else "black", size=9)
+    return figure
