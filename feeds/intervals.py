@@ -12,6 +12,7 @@ from feeds.market import Market
 MINUTE, HOUR, DAY = (pd.Timedelta(1, unit) for unit in ("min", "h", "D"))
 WEEK, MONTH = 7 * DAY, 30 * DAY
 
+_SAMPLED_GAPS = 50_000
 _PERIODS = {DAY: "D", WEEK: "W", MONTH: "M", 3 * MONTH: "Q", 12 * MONTH: "Y"}
 _WORDS = {
     DAY: "daily",
@@ -49,11 +50,13 @@ class Interval:
     @classmethod
     def of(cls, stamps: np.ndarray | pd.DatetimeIndex) -> "Interval":
         """The usual distance between sorted stamps, passing over nights, weekends and holidays."""
-        gaps = np.diff(np.asarray(stamps))
+        stamps = np.asarray(stamps)
+        stride = len(stamps) // _SAMPLED_GAPS | 1
+        gaps = stamps[1::stride] - stamps[:-1:stride]
         gaps = gaps[gaps > np.timedelta64(0)]
         if not len(gaps):
             return cls(DAY)
-        usual = pd.Timedelta(np.quantile(gaps[:: len(gaps) // 5000 + 1], 0.3, method="lower"))
+        usual = pd.Timedelta(np.quantile(gaps, 0.3, method="lower"))
         if usual < 20 * HOUR:
             return cls(usual)
         if usual < 5 * DAY:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from feeds.errors import InputError
 from feeds.options import Split
-from feeds.prices.quotes import PRICES, Quotes, Tally
+from feeds.prices.quotes import PRICES, Quotes, Tally, steps
 from feeds.wording import when
 
 _PLAIN_SPLIT = np.log(1.2)  # a smaller one cannot be told from an ordinary gap
@@ -24,24 +24,25 @@ class Adjusted:
 
 def adjusted(quotes: Quotes, splits: Sequence[Split], tally: Tally) -> Adjusted:
     """Scale by the adjusted close, or else by the split and dividend columns; then by `--split`."""
-    close = quotes.values["close"]
-    ones = np.ones(len(close))
-    listed = quotes.values.get("split", ones)
-    listed = np.where(listed > 0, listed, 1.0)
+    listed = ones = _ones(len(quotes))
+    if "split" in quotes.values:
+        listed = np.where(quotes.values["split"] > 0, quotes.values["split"], 1.0)
     factor = _vendor_factor(quotes, tally)
     if factor is not None and np.ptp(factor) > 1e-6 * factor[0]:
         how, shown = "by the adjusted close", _splits_in(factor)
-        hidden = np.where(shown == 1, listed, 1.0)
-        if (np.abs(np.log(_steps(factor) / listed)) < np.abs(np.log(listed)) / 2).any():
-            hidden = ones  # the quoted prices are raw
+        rows = np.flatnonzero(listed[1:] != 1) + 1
+        misses = np.log(factor[rows] / factor[rows - 1] / listed[rows])
+        are_raw = (np.abs(misses) < np.abs(np.log(listed[rows])) / 2).any()
+        hidden = ones if are_raw else listed
     else:
         how, factor, shown, hidden = _from_events(quotes, listed, factor)
     told = _told_ratios(quotes, factor, splits, tally)
     if (told != 1).any():
         factor, shown = factor / _later(told), shown * told
 
-    values = {role: quotes.values[role] * factor for role in PRICES if role in quotes.values}
-    values |= {"factor": factor, "unadjusted": _later(hidden) / factor}
+    values = {"factor": factor, "unadjusted": _later(hidden) / factor}
+    if (factor != 1).any():
+        values |= {role: quotes.values[role] * factor for role in PRICES if role in quotes.values}
     if "adj_volume" in quotes.values:
         values["volume"] = quotes.values["adj_volume"] * _later(told)
     elif "volume" in quotes.values and (shown != 1).any():
@@ -68,13 +69,14 @@ def _from_events(
     Some vendors list events beside prices that are adjusted already, so the gaps have their say.
     """
     close = quotes.values["close"]
-    ones = np.ones(len(close))
+    ones = _ones(len(close))
     base = ones if flat_factor is None else flat_factor
-    dividends = np.nan_to_num(quotes.values.get("dividend", ones - 1)).clip(0)
-    if (listed == 1).all() and not dividends.any():
+    dividends = quotes.values.get("dividend", np.zeros(len(close)))
+    if (listed == 1).all() and not (dividends > 0).any():
         is_given = flat_factor is not None or "split" in quotes.values
         return "nothing to adjust for" if is_given else "none given", base, ones, ones
 
+    dividends = np.nan_to_num(dividends).clip(0)
     gaps, sizes = _log_gaps(quotes), np.log(listed)
     is_plain = np.abs(sizes) >= _PLAIN_SPLIT
     if (gaps * sizes)[is_plain].sum() > (sizes**2)[is_plain].sum() / 2 > 0:
@@ -111,11 +113,11 @@ def _from_events(
 def _told_ratios(
     quotes: Quotes, factor: np.ndarray, splits: Sequence[Split], tally: Tally
 ) -> np.ndarray:
-    ratios = np.ones(len(quotes))
     if not splits:
-        return ratios
-    gaps = _log_gaps(quotes) + np.log(_steps(factor))
-    moves = np.log(_steps(quotes.values["close"] * factor))
+        return _ones(len(quotes))
+    ratios = np.ones(len(quotes))
+    gaps = _log_gaps(quotes) + np.log(steps(factor))
+    moves = np.log(steps(quotes.values["close"] * factor))
     for split in splits:
         row = int(np.searchsorted(quotes.stamps, split.date.to_datetime64()))
         flag = f"--split {when(split.date)}={split.ratio:g}"
@@ -145,16 +147,18 @@ def _log_gaps(quotes: Quotes) -> np.ndarray:
     return gaps
 
 
-def _steps(values: np.ndarray) -> np.ndarray:
-    return np.concatenate(([1.0], values[1:] / values[:-1]))
+def _ones(count: int) -> np.ndarray:
+    """Takes no memory."""
+    return np.broadcast_to(1.0, count)
 
 
 def _splits_in(factor: np.ndarray) -> np.ndarray:
     """The steps of an adjustment factor that are simple ratios, unlike a dividend's."""
-    steps = _steps(factor)
-    ratios = np.ones(len(factor))
-    for row in np.flatnonzero(np.abs(np.log(steps)) >= _PLAIN_SPLIT):
-        if abs((ratio := nearest_ratio(steps[row])) / steps[row] - 1) < 0.02:
+    if np.log(factor.max() / factor.min()) < _PLAIN_SPLIT:
+        return _ones(len(factor))
+    jumps, ratios = steps(factor), np.ones(len(factor))
+    for row in np.flatnonzero(np.abs(np.log(jumps)) >= _PLAIN_SPLIT):
+        if abs((ratio := nearest_ratio(jumps[row])) / jumps[row] - 1) < 0.02:
             ratios[row] = ratio
     return ratios
 
@@ -168,6 +172,8 @@ def nearest_ratio(ratio: float) -> float:
 
 def _later(ratios: np.ndarray) -> np.ndarray:
     """The product of the ratios after each bar."""
+    if (ratios == 1).all():
+        return ratios
     return np.append(np.cumprod(ratios[:0:-1])[::-1], 1.0)
 
 

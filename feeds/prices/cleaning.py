@@ -19,7 +19,8 @@ def usable_rows(quotes: Quotes, span: Span, tally: Tally) -> Quotes:
     if not Interval.of(quotes.stamps).is_intraday:
         days = quotes.stamps.astype("datetime64[D]").astype(quotes.stamps.dtype)
         quotes = replace(quotes, stamps=days)
-    in_span = np.arange(len(quotes)) < span.count(quotes.stamps)
+    in_span = np.zeros(len(quotes), bool)
+    in_span[: span.count(quotes.stamps)] = True
     quotes = _without_impossible_prices(quotes, in_span, tally)
     has_close = ~np.isnan(quotes.values["close"])
     tally.add("Dropped {} with no close", quotes, ~has_close & in_span, "row")
@@ -82,9 +83,16 @@ def _moved_events(quotes: Quotes, kept: np.ndarray) -> dict[str, np.ndarray]:
 
 def repaired(quotes: Quotes, tally: Tally) -> Quotes:
     """Whole bars whose high and low enclose the open and close. `true_open` marks real opens."""
-    close = quotes.values["close"]
-    absent = np.full(len(close), np.nan)
-    open_, high, low = (quotes.values.get(role, absent) for role in PRICES[:3])
+    volume = quotes.values.get("volume", np.zeros(len(quotes)))
+    if (no_volume := ~(volume >= 0)).any():
+        tally.add("Set a missing or negative volume to 0 on {}", quotes, no_volume)
+        volume = np.where(no_volume, 0.0, volume)
+    absent = np.broadcast_to(np.nan, len(quotes))
+    open_, high, low, close = (quotes.values.get(role, absent) for role in PRICES)
+    is_sound = (low <= open_) & (open_ <= high) & (low <= close) & (close <= high)
+    if is_sound.all() and (high <= _STRAY_OPEN * low).all():
+        return quotes.having(volume=volume, true_open=is_sound)
+
     previous = np.concatenate((close[:1], close[:-1]))
     top, bottom = np.maximum(close, previous), np.minimum(close, previous)
     if len(close) >= 5 and np.mean((high < low) | (high < close) | (low > close)) > 0.5:
@@ -92,11 +100,6 @@ def repaired(quotes: Quotes, tally: Tally) -> Quotes:
             f"Most closes of {quotes.ticker} lie outside their bar's high and low, so the columns "
             "are mixed up or on different scales. Name the right ones with --columns."
         )
-
-    volume = quotes.values.get("volume", np.zeros(len(close)))
-    if (no_volume := ~(volume >= 0)).any():
-        tally.add("Set a missing or negative volume to 0 on {}", quotes, no_volume)
-        volume = np.where(no_volume, 0.0, volume)
 
     stray = (open_ > _STRAY_OPEN * top) | (open_ < bottom / _STRAY_OPEN)
     for row in np.flatnonzero(stray).tolist():

@@ -10,6 +10,14 @@ from feeds.wording import counted, some, when
 PRICES = ("open", "high", "low", "close")
 
 
+def steps(values: np.ndarray, bases: np.ndarray | None = None) -> np.ndarray:
+    """Each value over the last one (or over the last of `bases`), starting with 1."""
+    ratios = np.empty(len(values))
+    ratios[:1] = 1
+    np.divide(values[1:], (values if bases is None else bases)[:-1], out=ratios[1:])
+    return ratios
+
+
 @dataclass(frozen=True, eq=False)
 class Quotes:
     """Arrays of floats by role ("close", "adj_close", "split"...), in order of time."""

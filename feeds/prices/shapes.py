@@ -11,6 +11,7 @@ from feeds.intervals import MINUTE, Interval
 from feeds.options import parse_ratio
 from feeds.prices.quotes import PRICES, Prices, Quotes
 from feeds.tables.names import find_roles, is_sure, key, meaning, role_of
+from feeds.tables.numbers import tidy
 from feeds.tables.table import Table
 from feeds.wording import counted, printable, some
 
@@ -235,7 +236,7 @@ def _listed(quotes: Quotes) -> Quotes:
 def _by_ticker(table: Table, quotes: Quotes, column: str) -> list[Quotes]:
     cells = table.frame[column]
     codes, written = pd.factorize(cells.astype("Int64") if cells.dtype.kind == "f" else cells)
-    spellings = [printable(str(name)).lstrip("'").upper() for name in written]
+    spellings = [printable(name).lstrip("'").upper() for name in tidy(pd.Series(written)).fillna("")]
     merged, names = pd.factorize(np.array(spellings, dtype=object), sort=True)
     if len(names) == 1:
         return [replace(quotes, ticker=names[0])]

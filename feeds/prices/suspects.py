@@ -15,7 +15,7 @@ import numpy as np
 from feeds.errors import InputError
 from feeds.intervals import DAY, Interval
 from feeds.prices.adjustment import nearest_ratio
-from feeds.prices.quotes import Quotes
+from feeds.prices.quotes import Quotes, steps
 from feeds.wording import counted, when
 
 _SMALLEST = 1.23  # just under a 5-for-4 split
@@ -45,16 +45,17 @@ class Suspect:
 def find_suspects(quotes: Quotes, *, knows_splits: bool, vouched: bool) -> list[Suspect]:
     """Search adjusted bars. `vouched` says that the user rules out splits."""
     close, volume = quotes.values["close"], quotes.values["volume"]
-    moves = np.append(1.0, close[1:] / close[:-1])
-    gaps = np.append(1.0, quotes.values["open"][1:] / close[:-1])
-    rows = np.flatnonzero((moves > _SMALLEST) | (moves < 1 / _SMALLEST) | (_size(gaps) > _SMALLEST))
+    moves, gaps = steps(close), steps(quotes.values["open"], close)
+    rows = np.flatnonzero(
+        (moves > _SMALLEST) | (moves < 1 / _SMALLEST) | (gaps > _SMALLEST) | (gaps < 1 / _SMALLEST)
+    )
     if not len(rows):
         return []
     usual = np.exp(_UNUSUAL * np.median(np.abs(np.log(moves[1:]))))
     is_slow = Interval.of(quotes.stamps).length > DAY
     suspects: list[Suspect] = []
     undoing = -1
-    for row in rows[rows > 0]:
+    for row in rows:
         move, size, ratio = moves[row], _size(moves[row]), None
         quoted_move = move * quotes.values["factor"][row - 1] / quotes.values["factor"][row]
         undone = row + 1 < len(moves) and _size(move * moves[row + 1]) < size**0.25

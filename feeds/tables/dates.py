@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
 from feeds.errors import InputError
 from feeds.tables.clock import local_time, split_clock, split_offset
 from feeds.tables.names import key
+from feeds.tables.numbers import tidy
 
 _MONTHS = {  # the first letters in English, German, French, Spanish, Portuguese, Italian, Dutch
     "jan": "jan|jän|ene|gen",
@@ -25,7 +27,7 @@ _MONTHS = {  # the first letters in English, German, French, Spanish, Portuguese
     "dec": "dec|dez|déc|dic",
 }
 _MONTH = f"(?:{'|'.join(_MONTHS.values())})[a-zà-ü]*"
-DATE_LIKE = (
+_DATE_LIKE = re.compile(
     r"(?i)^\D{0,12}\d{1,4}[-/.年년 ] ?\d{1,2}[-/.月월 ] ?\d{1,4}"
     rf"|^\D{{0,12}}\d{{1,4}}\D{{0,4}}{_MONTH}\W{{0,2}}(?:de )?\d|^(?:\w+,? )?{_MONTH}\W{{1,2}}\d"
     r"|^\d{4}(?:[-/年]|[-: ]?[qm])\d{1,2}月?$|^\d{1,2}/\d{4}$|^\d{8}[ t]\d"
@@ -48,20 +50,24 @@ class Dates:
     how: str
 
 
+def is_date_like(text: str) -> bool:
+    return _DATE_LIKE.match(text) is not None
+
+
 def parse_dates(cells: pd.Series, date_format: str | None = None) -> Dates:
-    """Read a column of tidy text, or of timestamps."""
+    """Read a column of text, or of timestamps."""
     if isinstance(cells.dtype, pd.DatetimeTZDtype):
         wall = cells.dt.tz_localize(None)
         dates = Dates(*local_time(wall, wall - cells.dt.tz_convert(None), "timestamps"))
     elif cells.dtype.kind == "M":
-        dates = Dates(cells, "timestamps")
+        dates = Dates(cells, "standard timestamps")
     elif date_format:
-        dates = _as_told(cells, date_format)
+        dates = _as_told(tidy(cells), date_format)
     else:
-        dates = _iso(cells) or _counted(cells) or _written(cells)
+        dates = _iso(cells) or _counted(text := tidy(cells)) or _written(text)
     stamps = dates.stamps.astype("datetime64[us]")
     known = stamps.between(pd.Timestamp(_FIRST_YEAR, 1, 1), pd.Timestamp(_LAST_YEAR, 1, 1))
-    return Dates(stamps.where(known), dates.how)
+    return Dates(stamps if known.all() else stamps.where(known), dates.how)
 
 
 def _as_told(text: pd.Series, date_format: str) -> Dates:
@@ -83,9 +89,10 @@ def _as_told(text: pd.Series, date_format: str) -> Dates:
 def _iso(text: pd.Series) -> Dates | None:
     """The usual case, many times quicker than the general one."""
     try:
-        return Dates(text.astype("timestamp[us][pyarrow]").astype("datetime64[us]"), "ISO 8601")
+        stamps = pyarrow.array(text).cast(pyarrow.timestamp("us"))
     except ValueError:
         return None
+    return Dates(pd.Series(np.asarray(stamps), text.index, copy=False), "ISO 8601")
 
 
 def _counted(text: pd.Series) -> Dates | None:

@@ -1,5 +1,6 @@
 """A file's content, unpacked and decoded, within the size limit."""
 
+import codecs
 import csv
 import gzip
 import io
@@ -19,6 +20,7 @@ MAX_BYTES = 2**30
 MAX_CELLS = 150_000_000
 MAX_SWELLING = 100  # prices pack 3 to 10 times
 
+_SAMPLE_BYTES = 2**18
 _SMALL_BYTES = 2**25  # anything may swell to this size
 _ENCODINGS = [  # a table has few letters to judge by, so each further one brings wrong guesses
     *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
@@ -126,10 +128,18 @@ def _parquet(content: bytes) -> pd.DataFrame:
 
 
 def _decode(content: bytes) -> tuple[bytes, str]:
-    match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=0.9).best()
-    if match is None or "\0" in str(match):
+    """The first lines tell the encoding."""
+    end = content.find(b"\n", _SAMPLE_BYTES)
+    sample = content if end < 0 else content[: end - (content[end - 1] == 0) * (end % 2)]
+    match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=0.9).best()
+    if match is None:
         raise InputError("it is not text, xlsx or Parquet. Save it as CSV (UTF-8).")
-    text = str(match).removeprefix("\ufeff").encode()
-    if b"\r" in text:
-        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return text, match.encoding.replace("_", "-")
+    encoding = "utf_8" if match.encoding == "ascii" else match.encoding
+    if encoding != "utf_8" or not content.isascii():
+        content = content.decode(encoding, errors="replace").encode()
+    if b"\0" in content:  # pandas would end a number there
+        raise InputError("it is not text, xlsx or Parquet, or it is damaged. Export it again.")
+    content = content.removeprefix(codecs.BOM_UTF8)
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return content, encoding.replace("_", "-")

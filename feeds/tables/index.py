@@ -7,7 +7,7 @@ import pandas as pd
 
 from feeds.errors import InputError
 from feeds.tables.clock import CLOCK, parse_clock
-from feeds.tables.dates import DATE_LIKE, Dates, parse_dates
+from feeds.tables.dates import Dates, is_date_like, parse_dates
 from feeds.tables.names import find_roles, is_sure, key, role_of
 from feeds.tables.numbers import tidy
 
@@ -30,7 +30,7 @@ def find_dates(frame: pd.DataFrame, date_format: str | None) -> RowDates | None:
         joined = first.str.cat(rest, sep="-").rename(parts[0])
         return _with_clock(frame, parse_dates(joined, date_format), parts)
     for name, is_certain in _candidates(frame):
-        cells = _text(frame[name])
+        cells = frame[name] if frame[name].dtype == "str" else _text(frame[name])
         dates = parse_dates(cells, date_format)
         if dates.stamps.count() > cells.count() / 2:
             return _with_clock(frame, dates, (name,))
@@ -49,7 +49,9 @@ def _candidates(frame: pd.DataFrame) -> Iterator[tuple[str, bool]]:
     sample = frame.head(_SAMPLE_ROWS)
     roles = find_roles(frame)
     timed = [name for name in roles.get("time", []) if not _is_clock(sample[name])]
-    named = sorted(roles.get("date", []) + timed, key=lambda name: -sample[name].nunique())
+    named = roles.get("date", []) + timed
+    if len(named) > 1:
+        named.sort(key=lambda name: -sample[name].nunique())
     if _look_like_dates(sample.iloc[:, 0]):  # then DT or DAY, without dates, is a ticker
         named = [name for name in named if _look_like_dates(sample[name])]
     for name in named:
@@ -69,7 +71,8 @@ def _candidates(frame: pd.DataFrame) -> Iterator[tuple[str, bool]]:
 def _look_like_dates(sample: pd.Series) -> bool:
     if sample.dtype.kind != "O":
         return sample.dtype.kind == "M"
-    return bool(_text(sample).dropna().str.contains(DATE_LIKE).mean() > 0.7)
+    cells = sample.dropna().head(200).tolist()
+    return sum(is_date_like(str(cell).strip()) for cell in cells) > 0.7 * len(cells)
 
 
 def _with_clock(frame: pd.DataFrame, dates: Dates, used: tuple[str, ...]) -> RowDates:

@@ -10,10 +10,11 @@ from itertools import islice
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
 from feeds.errors import InputError
 from feeds.tables import numbers
-from feeds.tables.dates import DATE_LIKE
+from feeds.tables.dates import is_date_like
 from feeds.tables.files import check_cells
 from feeds.tables.names import SKIP, Columns, distinct, rename, role_of
 
@@ -24,11 +25,10 @@ _SAMPLE_LINES = 120
 _TAIL_BYTES = 4096
 _EMPTY, _TEXT, _NUMBER, _DATE = range(4)
 _ARFF_ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""")
+_ARROW_TEXT = pd.ArrowDtype(pyarrow.large_string())  # pandas reads this thrice as fast as "str"
 _PLAIN = re.compile(rf"(?!0\d){numbers.PLAIN}")
 _CROSSES_A_THOUSAND = r"(?<!\S)(?:\d{3} 1\.\d{3}|1\.\d{3} \d{3})(?!\S)"  # 998, then 1.002
-_MISSING_SPELLINGS = sorted(
-    {case(word) for word in numbers.MISSING for case in (str, str.upper, str.title)} | {"NaN"}
-)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d:\d\d)?")
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Cells:
     how: str = ""
 
 
-def split_text(text: bytes, columns: Columns) -> Cells:
+def split_text(text: bytes, columns: Columns, date_format: str | None) -> Cells:
     """Split UTF-8 text into cells."""
     lines = [line.decode().rstrip("\n") for line in islice(io.BytesIO(text), _SAMPLE_LINES)]
     opening = text[:1000].lstrip().lower()
@@ -54,7 +54,7 @@ def split_text(text: bytes, columns: Columns) -> Cells:
     try:
         if re.search(rb"(?im)^@relation\s", text[:100_000]):
             return _split_arff(text, columns)
-        return _split_delimited(text, lines, columns)
+        return _split_delimited(text, lines, columns, date_format)
     except (csv.Error, pd.errors.ParserError):
         raise InputError("a quotation mark is never closed, or a cell is huge. Mend it.") from None
 
@@ -70,15 +70,22 @@ def _split_arff(text: bytes, columns: Columns) -> Cells:
     marker = re.search(rb"(?im)^@data\s*?$", text)
     head = text[: marker.end()].decode() if marker else ""
     names = distinct("".join(spellings) for spellings in _ARFF_ATTRIBUTE.findall(head))
-    if not names or text[len(head.encode()) :].lstrip().startswith(b"{"):
+    if not names or re.search(rb"(?im)^@data\s*\{", text):
         raise InputError("this ARFF file has no dense @data section. Export it as CSV.")
-    options = {"quotechar": "'", "escapechar": "\\", "na_values": ["?", ""]}
+    options = {
+        "skipinitialspace": True,
+        "quotechar": "'",
+        "escapechar": "\\",
+        "na_values": ["?", ""],
+    }
     text = re.sub(rb"(?m)^%.*", b"", text)
     frame = _read(text, head.count("\n") + 1, len(names), **options)
     return Cells(name_columns(frame, names, columns), how="ARFF")
 
 
-def _split_delimited(text: bytes, lines: list[str], columns: Columns) -> Cells:
+def _split_delimited(
+    text: bytes, lines: list[str], columns: Columns, date_format: str | None
+) -> Cells:
     separator = _separator(lines)
     rows = _rows(lines, separator)
     kinds = _kinds(rows)
@@ -94,13 +101,20 @@ def _split_delimited(text: bytes, lines: list[str], columns: Columns) -> Cells:
     names = distinct(names)
     final_names = rename(names, columns)
     plain = _plain_columns(rows[first:], final_names, separator)
+    blanks = {
+        "",
+        *(cell for row in rows[first:] for cell in row if cell.lower() in numbers.MISSING),
+    }
+    is_iso = not date_format and all(row and _ISO.fullmatch(row[0]) for row in rows[first:])
     frame = _read(
         text,
         first,
         width,
         sep=r"\s+" if separator == " " else separator,
-        dtype={column: "str" for column in range(width) if column not in plain},
-        na_values={n: _MISSING_SPELLINGS if n in plain else [""] for n in range(width)},
+        skipinitialspace=any(f"{separator} " in line for line in lines),
+        dtype={n: _ARROW_TEXT for n in range(is_iso, width) if n not in plain},
+        **({"parse_dates": [0], "date_format": "ISO8601"} if is_iso else {}),
+        na_values={n: blanks if n in plain else [""] for n in range(width)},
     )
     others = {
         row[0]: pd.Series(dict(zip(final_names[1:], row[1:], strict=False)), dtype="str")
@@ -127,7 +141,8 @@ def name_columns(frame: pd.DataFrame, names: list[str], columns: Columns) -> pd.
 
 
 def _read(text: bytes, skip: int, width: int, **options: object) -> pd.DataFrame:
-    check_cells(width * text.count(b"\n"))
+    blocks = np.array_split(np.frombuffer(text, np.uint8), len(text) // 2**18 + 1)
+    check_cells(width * sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks))
     source = io.BytesIO(text)
     for _ in range(skip):
         source.readline()
@@ -138,7 +153,6 @@ def _read(text: bytes, skip: int, width: int, **options: object) -> pd.DataFrame
                 names=range(width),
                 index_col=False,
                 skip_blank_lines=False,
-                skipinitialspace=True,
                 keep_default_na=False,
                 **options,
             )
@@ -146,6 +160,8 @@ def _read(text: bytes, skip: int, width: int, **options: object) -> pd.DataFrame
         if found := re.search(r"in line (\d+), saw", str(error)):
             raise surplus_error(int(found[1]) + skip) from None
         raise
+    for column in frame.columns[frame.dtypes == _ARROW_TEXT]:
+        frame[column] = frame[column].astype("str")
     return frame.set_axis(pd.RangeIndex(skip + 1, skip + 1 + len(frame)))
 
 
@@ -182,13 +198,22 @@ def _rows(lines: list[str], separator: str) -> list[list[str]]:
 
 
 def _kinds(rows: list[list[str]]) -> np.ndarray:
+    kinds = {"": _EMPTY}
+    unclear = []
+    for cell in {cell for row in rows for cell in row} - {""}:
+        if _PLAIN.fullmatch(cell):
+            kinds[cell] = _NUMBER
+        elif is_date_like(cell):
+            kinds[cell] = _DATE
+        elif re.search(r"\d", cell):
+            unclear.append(cell)
+        else:
+            kinds[cell] = _EMPTY if cell.lower() in numbers.MISSING else _TEXT
+    if unclear:
+        are_numbers = numbers.is_number(numbers.bare(numbers.tidy(pd.Series(unclear))))
+        kinds |= dict(zip(unclear, np.where(are_numbers, _NUMBER, _TEXT), strict=True))
     width = max(1, *map(len, rows))
-    text = numbers.tidy(
-        pd.Series([cell for row in rows for cell in row + [""] * (width - len(row))])
-    )
-    bare = numbers.bare(text)
-    tests = [bare.isna(), numbers.is_number(bare), text.str.contains(DATE_LIKE)]
-    return np.select(tests, [_EMPTY, _NUMBER, _DATE], _TEXT).reshape(len(rows), width)
+    return np.array([[kinds[cell] for cell in row] + [_EMPTY] * (width - len(row)) for row in rows])
 
 
 def _first_data_row(rows: list[list[str]], kinds: np.ndarray) -> int:
@@ -270,8 +295,8 @@ def _lacks_date_name(names: list[str]) -> bool:
 
 def _plain_columns(body: list[list[str]], names: list[str], separator: str) -> set[int]:
     """The columns that pandas may read as numbers by itself, which is much quicker."""
-    cells = (cell for row in body for cell in row)
-    if separator == ";" or any(re.search(r"\d,\d|\.\d{3}\.\d{3}", cell) for cell in cells):
+    cells = "\n".join(cell for row in body for cell in row)
+    if separator == ";" or re.search(r"\d,\d|\.\d{3}\.\d{3}", cells):
         return set()
     return {
         column

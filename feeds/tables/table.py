@@ -9,7 +9,7 @@ import pandas as pd
 
 from feeds.errors import InputError, did_you_mean
 from feeds.tables import numbers
-from feeds.tables.dates import DATE_LIKE
+from feeds.tables.dates import is_date_like
 from feeds.tables.files import open_file
 from feeds.tables.index import RowDates, find_dates
 from feeds.tables.layout import Cells, name_columns, split_text, surplus_error
@@ -56,7 +56,9 @@ def read_table(
     try:
         content, kind = open_file(path) if path else (pd.DataFrame(source), "DataFrame")
         is_text = isinstance(content, bytes)
-        cells = split_text(content, columns) if is_text else _frame_cells(content, columns)
+        cells = (
+            split_text(content, columns, date_format) if is_text else _frame_cells(content, columns)
+        )
         del content
         return _understand(cells, name, kind, date_format, "line" if is_text else "row")
     except InputError as error:
@@ -103,7 +105,7 @@ def _understand(
 ) -> Table:
     frame, notes = cells.frame, []
     understood = {"format": ", ".join(filter(None, (kind, cells.how)))}
-    filled = frame.notna().to_numpy()
+    filled = np.array([column.notna() for _, column in frame.items()], bool).T
     if not filled.any():
         raise InputError("it has no rows of data.")
     empty = list(frame.columns[~filled.any(axis=0)])
@@ -135,7 +137,7 @@ def _understand(
 
     lines = typed.index.to_numpy()
     if found:
-        index = pd.DatetimeIndex(found.dates.stamps.dropna(), name="date")
+        index = pd.DatetimeIndex(found.dates.stamps.dropna(), copy=False, name="date")
         typed, order = typed.set_axis(index), ""
         if not index.is_monotonic_increasing:
             order = ", newest first" if index.is_monotonic_decreasing else ", out of order"
@@ -146,6 +148,11 @@ def _understand(
     else:
         typed = typed.reset_index(drop=True)
     rows_above = {label: _header_values(row, typed) for label, row in cells.header_rows.items()}
+    notes += [
+        f"Took the row {label[:40]!r} as a heading, since it has no date."
+        for label, row in cells.header_rows.items()
+        if found and numbers.is_number(numbers.bare(numbers.tidy(row))).mean() > 0.5
+    ]
     return Table(
         typed, tuple(notes), rows_above, understood, name, lines, line_word, cells.has_header,
         unreadable,
@@ -207,7 +214,7 @@ def _dated_rows(
     written = frame.loc[~dated, list(found.columns)].astype("str").fillna("")
     text = written.agg(" ".join, axis=1).str.strip()
     has_figures = typed[~dated].select_dtypes("number").notna().any(axis=1)
-    meant_as_date = text.str.contains(DATE_LIKE) | text.str.match(r"\d")
+    meant_as_date = text.map(is_date_like).astype(bool) | text.str.match(r"\d")
     is_inside = text.index < dated[dated].index[-1]
     if (faulty := text[has_figures & (meant_as_date | is_inside)]).size:
         raise InputError(

@@ -47,13 +47,15 @@ def test_a_download_is_adjusted_and_then_cached(yahoo, ticker):
 def test_three_failures_have_three_messages(yahoo):
     from yfinance.exceptions import YFRateLimitError
 
-    with pytest.raises(InputError, match="Yahoo has no daily prices for MSTF. Did you mean 'MSFT'"):
+    with pytest.raises(
+        InputError, match=r"Yahoo has no daily prices for MSTF. Did you mean 'MSFT'"
+    ):
         load_market("MSTF")
     yahoo.fault = failing(YFRateLimitError())
     with pytest.raises(InputError, match="Yahoo is limiting requests"):
         load_market("NVDA")
     yahoo.fault, yahoo.requests = failing(ConnectionError()), 0
-    with pytest.raises(InputError, match="Yahoo could not be reached.*NVDA, AMD, INTC"):
+    with pytest.raises(InputError, match=r"Yahoo could not be reached.*NVDA, AMD, INTC"):
         load_market("NVDA,AMD,INTC")
     assert yahoo.requests == 1
 

@@ -73,7 +73,7 @@ def test_bad_input(options, message):
 
 @pytest.mark.parametrize("text", ["03/04/2015", "yesterday", "", "2015-02-30", "now", "may"])
 def test_unclear_dates_are_refused(text):
-    with pytest.raises(InputError, match="--end .* is not a date"):
+    with pytest.raises(InputError, match=r"--end .* is not a date"):
         parse_date(text, "--end")
 
 

@@ -57,7 +57,7 @@ def test_the_index_has_no_true_opens_before_2006(real_data):
 
 
 def test_a_bonus_issue_stops_a_run(real_data):
-    with pytest.raises(InputError, match="(?s)1 suspect move.*--split 2024-10-28=2"):
+    with pytest.raises(InputError, match=r"(?s)1 suspect move.*--split 2024-10-28=2"):
         load_market(real_data / "exports/nse_india_RELIANCE.csv")
 
 

@@ -122,6 +122,7 @@ def test_rows_above_and_below_the_data():
         "Dropped 1 empty row.",
         "Dropped 1 row without a date (line 8).",
         "Column 'RPI' has text in 1 cell, taken as missing (line 7: 'about 3').",
+        "Took the row 'Transform:' as a heading, since it has no date.",
     )
 
 
