@@ -87,11 +87,11 @@ def _refuse_stale(market: Market, end: Any) -> None:
     bar = pd.Series(market.index[-50:]).diff().median()
     # A bar longer than a day is dated at its start, and the next one is not finished yet.
     due = last + (2 * bar if bar > pd.Timedelta(days=4) else pd.Timedelta(days=1))
-    weekmask = "1111111" if (market.index[-50:].dayofweek == 6).any() else "1111100"
+    weekmask = "1111111" if (market.index[-50:].day_of_week == 6).any() else "1111100"
     if np.busday_count(due.date(), asked.date(), weekmask) > _HOLIDAY_WEEKDAYS:
         raise InputError(
-            f"The prices ({market.source}) end on {stamp(last)}, so orders from them are stale. "
-            f"Bring them up to date, or ask for that day with --end {last:%Y-%m-%d}."
+            f"The prices end on {stamp(last)}, so orders from them are stale. They come from: "
+            f"{market.source}. Bring them up to date, or ask for that day with --end {last:%Y-%m-%d}."
         )
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from backtests.records import Record
 from strategies.core.discovery import Candidate, candidates
@@ -22,7 +22,7 @@ class StrategyInfo(Record):
     name: str
     origin: str
     description: str = ""
-    parameters: list[Parameter] = []
+    parameters: list[Parameter] = Field(default_factory=list)
     problem: str | None = None  # why it cannot be run
 
 

@@ -77,7 +77,7 @@ def _on_prices(run: Run) -> list[str]:
     if len(market.tickers) > 1:
         if delisted := int((fills["reason"] == DELISTED).sum()):
             notes.append(
-                f"Closed at the last known price when its prices ended: {counted(delisted, 'trade')}. "
+                f"Closed at the last price when its prices ended: {counted(delisted, 'trade')}. "
                 "A real delisting often pays less."
             )
         if (window.tape.delisted_at == NEVER).all():

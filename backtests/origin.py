@@ -74,7 +74,7 @@ def origin_of(plugin: Plugin, data: Any, options: Options, command: str = "run")
         )
     return Origin(
         strategy=strategy,
-        source_sha256=plugin.source.sha256 if plugin.source else None,
+        source_sha256=plugin.source_sha256,
         data=str(Path(data).resolve()) if typed and data else None,
         options=changed,
         command=shlex.join(words) if typed and plugin.spec else None,
@@ -153,7 +153,8 @@ def differences(past: RunRecord, now: RunRecord) -> list[str]:
     changes = []
     if past.data.sha256 != now.data.sha256:
         changes.append(
-            f"the data changed (it had {past.data.bars:,} bars to {past.data.last}, from {past.data.source})"
+            f"the data changed (it had {past.data.bars:,} bars to {past.data.last}, "
+            f"from {past.data.source})"
         )
     if past.origin.source_sha256 != now.origin.source_sha256:
         changes.append("the plugin's source changed")

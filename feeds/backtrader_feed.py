@@ -21,7 +21,7 @@ class BarsFeed(bt.feed.DataBase):
     Where a `true_open` column is False, orders see only the bar's close.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, **params: object) -> None:  # backtrader's metaclass takes them first
         super().__init__()
         bars: pd.DataFrame = self.p.dataname
         self._lines = {name: bars[name].to_numpy(float) for name in BAR_COLUMNS}

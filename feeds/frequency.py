@@ -16,7 +16,7 @@ def usual_bars_per_year(index: pd.DatetimeIndex) -> float:
     step_days = float(np.median(np.diff(stamps.to_numpy()) / _DAY))
     if step_days >= 4:
         return float(max(1, round(DAYS_A_YEAR / step_days)))
-    weekend = np.asarray(stamps.dayofweek >= 5)
+    weekend = np.asarray(stamps.day_of_week >= 5)
     every_day = weekend.mean() > 0.2
     counted = stamps if every_day else stamps[~weekend]
     bars_a_day = len(stamps) / counted.normalize().nunique() if step_days < 0.8 else 1.0

@@ -37,7 +37,7 @@ def simulate_market(
     A `leverage` above 0 (to 1) makes falls raise volatility more than rises do. Patterns:
 
     - `trend`: a drift of +-`strength` a bar, which switches about every 60 bars;
-    - `momentum`, `reversal`: the session repeats, or undoes, `strength` times the last bar's return;
+    - `momentum`, `reversal`: the session repeats, or undoes, `strength` of the last return;
     - `weekday`: Mondays lose `strength` and Fridays gain it.
     """
     random = np.random.default_rng(seed)
@@ -56,7 +56,7 @@ def simulate_market(
         switches = np.cumsum(random.random(shape) < 1 / _TREND_BARS, axis=0)
         mean += strength * (-1.0) ** (switches + random.integers(2, size=tickers))
     elif pattern == "weekday":
-        weekday = index.dayofweek.to_numpy()[:, None]
+        weekday = index.day_of_week.to_numpy()[:, None]
         mean += strength * ((weekday == 4).astype(float) - (weekday == 0))
     echo = {"momentum": strength, "reversal": -strength}.get(pattern or "", 0.0)
 

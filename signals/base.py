@@ -3,30 +3,28 @@
 from typing import Any
 
 import pandas as pd
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PydanticUserError
+from pydantic._internal._model_construction import ModelMetaclass
 
 from feeds.errors import InputError
 from feeds.market import Panel
 
 
-class _ParametersType(type(BaseModel)):  # type: ignore[misc]
+class _ParametersType(ModelMetaclass):
+    """Replaces pydantic's long complaint about a field without a type."""
+
     def __new__(
         cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any], **options: Any
     ) -> type:
-        from pydantic import PydanticUserError
-
         try:
             return super().__new__(cls, name, bases, namespace, **options)
         except PydanticUserError as error:
-            bare = [
-                key for key in namespace if f"`{key} = " in str(error) or f"'{key}'" in str(error)
-            ]
             if error.code not in ("model-field-missing-annotation", "model-field-overridden"):
                 raise
-            value = namespace[bare[0]]
-            raise InputError(
-                f"{name}.{bare[0]} needs a type: write `{bare[0]}: {type(value).__name__} = {value!r}`."
-            ) from None
+            said = str(error)
+            key = next(key for key in namespace if f"`{key} = " in said or f"'{key}'" in said)
+            example = f"{key}: {type(namespace[key]).__name__} = {namespace[key]!r}"
+            raise InputError(f"{name}.{key} needs a type: write `{example}`.") from None
 
 
 class Parameters(BaseModel, metaclass=_ParametersType):
@@ -37,7 +35,6 @@ class Parameters(BaseModel, metaclass=_ParametersType):
         extra="forbid",
         allow_inf_nan=False,
         arbitrary_types_allowed=True,
-        use_attribute_docstrings=False,
         protected_namespaces=(),
         defer_build=True,
     )

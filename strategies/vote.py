@@ -10,7 +10,7 @@ class VoteByName(Vote):
     """A majority of other strategies' signals, such as voters=bias_tree,sma_cross,mine.py."""
 
     voters: tuple[Signal, ...] = Field(
-        ("bias_tree", "filter_tree", "sma_cross"),  # type: ignore[assignment]
+        ("bias_tree", "filter_tree", "sma_cross"),
         min_length=1,
         validate_default=True,
         description="the signals that vote",

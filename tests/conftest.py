@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -20,3 +21,18 @@ def real_data():
     if not folder:
         pytest.skip("BACKTESTS_TEST_DATA does not name a folder of real prices")
     return Path(folder)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process. Returns its status, stdout and stderr."""
+    from backtests.cli import main
+
+    def invoke(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as leaving:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=leaving.value.code or 0, out=out, err=err)
+
+    return invoke

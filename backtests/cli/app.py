@@ -13,6 +13,8 @@ from backtests.cli.run import run
 from backtests.errors import InputError, LookAheadError
 from backtests.text import printable
 
+_PLUGIN_MODULE = re.compile(r"_backtests_plugin|strategies\.(?!core)")
+
 app = typer.Typer(
     help="Would this mined strategy have made money, and is that skill or luck?",
     epilog="Example: backtests run --strategy bias_tree --ticker MSFT",
@@ -50,9 +52,7 @@ def _leave(status: int, message: str) -> NoReturn:
 def _traceback_from_the_plugin(error: Exception) -> str:
     """The frames above a plugin's own are ours, and only hide its mistake."""
     entry = error.__traceback__
-    while entry and not entry.tb_frame.f_globals.get("__name__", "").startswith(
-        "_backtests_plugin"
-    ):
+    while entry and not _PLUGIN_MODULE.match(entry.tb_frame.f_globals.get("__name__", "")):
         entry = entry.tb_next
     shown = entry or (None if isinstance(error, SyntaxError) else error.__traceback__)
     return "".join(traceback.format_exception(type(error), error, shown)).rstrip()

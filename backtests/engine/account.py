@@ -75,7 +75,7 @@ class Account:
         return np.divide(1.0, self.equity, out=np.zeros(len(self.equity)), where=solvent)
 
     def trade_table(self) -> pd.DataFrame:
-        """Prices are averages of the fills, with slippage. `pnl` and `return` are after all costs."""
+        """Prices are averages of the fills. `pnl` and `return` are after all costs."""
         trades, index = self.trades, self.window.index
         return pd.DataFrame(
             {

@@ -74,7 +74,8 @@ class RecordingBroker(bt.brokers.BackBroker):
         self.rejections: list[tuple[int, str]] = []
         self._days = day_numbers(window.market.index).tolist()
         self._earns = bool(self.whole.cash_return.any())
-        self._short_value, self._quote, self._ruined = 0.0, None, False
+        self._short_value, self._ruined = 0.0, False
+        self._quote: float | None = None
         super().set_cash(float(window.terms.cash))
 
     def getcommissioninfo(self, data: Any) -> bt.CommInfoBase:
@@ -158,7 +159,7 @@ class RecordingBroker(bt.brokers.BackBroker):
             super()._try_exec(order)
 
     def _slip_up(self, pmax: float, price: float, doslip: bool = True, lim: bool = False) -> float:
-        """Slippage is never cut to the bar's range, and never takes a limit order past its limit."""
+        """Slippage is not cut to the bar's range, but stops at a limit order's limit."""
         self._quote, slipped = price, fill_price(price, 1.0, self.rules.slippage)
         return min(slipped, pmax) if lim else slipped
 

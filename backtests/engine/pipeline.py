@@ -98,7 +98,7 @@ class Pipeline:
 
         signal = self.plugin.signal
         if signal is None or signal.bars_needed() is not None:
-            return signal and signal.bars_needed()
+            return signal.bars_needed() if signal else None
         with suppress(Exception):  # it may need columns or dates that only the real bars have
             probe = simulate_market(_PROBE_BARS, min(len(market.tickers), 5))
             return first_target(compute_targets(signal, probe), self.plugin.trading)

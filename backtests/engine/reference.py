@@ -102,10 +102,10 @@ def parse_sizer(sizer: Any) -> tuple[type[bt.Sizer], dict[str, Any]]:
     """A sizer class, or text such as `PercentSizer:percents=95`, `percent:95` or `fixed:100`."""
     if isinstance(sizer, type) and issubclass(sizer, bt.Sizer):
         return sizer, {}
-    known = {
+    known: dict[str, Any] = {
         name: kind
         for name, kind in vars(bt.sizers).items()
-        if isinstance(kind, type) and issubclass(kind, bt.Sizer) and kind.params._getkeys()
+        if isinstance(kind, type) and issubclass(kind, bt.Sizer) and kind is not bt.Sizer
     } | {"percent": bt.sizers.PercentSizer, "fixed": bt.sizers.FixedSize}
     name, _, arguments = str(sizer).partition(":")
     if name not in known:

@@ -128,15 +128,15 @@ def _compare_model(model: Model, walk: Walk, bars: pd.DataFrame) -> None:
                 )
 
 
-def _comparable(whole: pd.DataFrame, short: pd.DataFrame) -> list[np.ndarray]:
+def _comparable(whole: pd.DataFrame, short: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """Two tables as floats, with text and categories coded alike."""
     try:
-        return [table.to_numpy(float, na_value=np.nan) for table in (whole, short)]
+        return whole.to_numpy(float, na_value=np.nan), short.to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError):
         both = pd.concat([whole, short]).apply(
             lambda column: column if column.dtype.kind in "fiub" else pd.factorize(column)[0]
         )
-        return np.split(both.to_numpy(float, na_value=np.nan), [len(whole)])
+        return _comparable(both.iloc[: len(whole)], both.iloc[len(whole) :])
 
 
 def _check_labels(model: Model, bars: pd.DataFrame) -> None:
@@ -173,10 +173,11 @@ def _guard_orders(pipeline: Pipeline, market: Market, run: Run, depth: Depth) ->
         if any(order.at_open for order in wanted):
             # backtrader shows `next_open` the whole of a bar that has only just opened.
             turned = _orders(pipeline(_turn_last_bar(short)))
-            before_close = (
-                [o for o in log if o.bar < last or o.at_open] for log in (wanted, turned)
+            wanted, turned = (
+                [order for order in log if order.bar < last or order.at_open]
+                for log in (wanted, turned)
             )
-            _compare_orders(name, *before_close, market, last, pipeline)  # type: ignore[call-arg]
+            _compare_orders(name, wanted, turned, market, last, pipeline)
 
     cuts = _cuts(market, np.cumsum(sent, axis=0), start + 1, depth)
     return _compare(compare, [cut for cut in cuts if cut[1] > start], depth)
@@ -233,8 +234,8 @@ def peeks_reported(name: str) -> Iterator[None]:
             )
             raise LookAheadError(
                 f"{name} looks ahead: line {caller.f_lineno} of {caller.f_code.co_filename} reads "
-                f"index [{inner.f_locals['ago']}], a bar that has not happened. In backtrader [0] is "
-                "now and [-1] is the bar before."
+                f"index [{inner.f_locals['ago']}], a bar that has not happened. In backtrader "
+                "[0] is now and [-1] is the bar before."
             ) from None
         raise
 

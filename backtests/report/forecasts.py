@@ -59,7 +59,8 @@ def score_table(scores: list[Scored]) -> RenderableType:
     for scored in sorted(scores, key=lambda scored: scored.as_of)[-_ROWS_SHOWN:]:
         outcome = {True: "right", False: "wrong", None: "not known yet"}[scored.right]
         table.add_row(
-            printable(scored.strategy), _subject(scored), scored.as_of, percent(scored.exposure, digits=0),
+            printable(scored.strategy), _subject(scored), scored.as_of,
+            percent(scored.exposure, digits=0),
             percent(scored.strategy_return, True, 2), percent(scored.market_return, True, 2),
             outcome + ("" if scored.in_time else " (made afterwards)"),
         )  # fmt: skip
@@ -67,11 +68,12 @@ def score_table(scores: list[Scored]) -> RenderableType:
     known = sorted((scored for scored in scores if scored.right is not None), key=_group)
     for (strategy, subject, in_time), members in groupby(known, _group):
         group = list(members)
+        right = sum(bool(scored.right) for scored in group)
         own = sum(scored.strategy_return or 0.0 for scored in group)
         market = sum(scored.market_return or 0.0 for scored in group)
         lines.append(
-            f"{strategy} on {subject}: {sum(bool(scored.right) for scored in group)} of {len(group)} "
-            f"right; {percent(own, True, 2)} against the market's {percent(market, True, 2)}"
+            f"{strategy} on {subject}: {right} of {len(group)} right; "
+            f"{percent(own, True, 2)} against the market's {percent(market, True, 2)}"
             f"{'' if in_time else ' (made afterwards, so no forward test)'}."
         )
     footnote = "Returns run from the next open to the one after it, before costs and stops."

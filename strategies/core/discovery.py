@@ -1,6 +1,8 @@
 """Finds strategies: built in, in the working folder, by path, or installed by another package."""
 
+import hashlib
 import importlib
+import inspect
 import os
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
@@ -46,25 +48,28 @@ class Candidate:
             found = importlib.import_module(f"strategies.{self.name}")
         else:
             return _load_file(self.where, class_name, spec)
-        if isinstance(found, ModuleType):
+        module = inspect.getmodule(found)
+        if found is module:
             found = _pick_class(found, class_name, self.name)
-        return Plugin.of(found, self.name, spec=spec)
+        file = getattr(module, "__file__", None)
+        sha256 = hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else None
+        return Plugin.of(found, self.name, spec=spec, source_sha256=sha256)
 
 
 def candidates() -> list[Candidate]:
-    folders = [BUILT_IN_FOLDER]
-    if Path("strategies").resolve() != BUILT_IN_FOLDER:
-        folders.append(Path("strategies"))
-    found = [
-        Candidate(path.stem, path)
-        for folder in folders
-        for path in sorted(folder.glob("[!_.]*.py"))
-    ]
-    return found + [Candidate(point.name, point) for point in entry_points(group=ENTRY_POINT_GROUP)]
+    built_in, own = (_files_in(folder) for folder in (BUILT_IN_FOLDER, Path("strategies")))
+    if Path("strategies/core/discovery.py").exists():  # a clone holds the built-in ones again
+        own = [found for found in own if found.name not in {known.name for known in built_in}]
+    installed = [Candidate(point.name, point) for point in entry_points(group=ENTRY_POINT_GROUP)]
+    return built_in + own + installed
+
+
+def _files_in(folder: Path) -> list[Candidate]:
+    return [Candidate(path.stem, path) for path in sorted(folder.glob("[!_.]*.py"))]
 
 
 def load_plugin(strategy: Any) -> Plugin:
-    """From a name, `FILE.py[:Class]`, a signal or a class. An error in a plugin's code is raised."""
+    """From a name, `FILE.py[:Class]`, a signal or a class. A plugin's own error is raised."""
     if isinstance(strategy, Plugin):
         return strategy
     if not isinstance(strategy, str | os.PathLike):
@@ -104,12 +109,8 @@ def _load_file(path: Path, class_name: str, spec: str) -> Plugin:
         module = source.module()
     except ValidationError as error:
         raise InputError(f"{path}: {error.title}: {describe(error)}") from None
-    return Plugin.of(
-        _pick_class(module, class_name, str(path)),
-        class_name or path.stem,
-        spec=spec,
-        source=source,
-    )
+    found, name = _pick_class(module, class_name, str(path)), class_name or path.stem
+    return Plugin.of(found, name, spec=spec, source=source, source_sha256=source.sha256)
 
 
 def _pick_class(module: ModuleType, class_name: str, label: str) -> type:

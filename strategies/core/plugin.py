@@ -31,17 +31,19 @@ class Plugin:
     params: Mapping[str, Any] = field(default_factory=dict)
     spec: str | None = None  # what `--strategy` would take; None for an object made in Python
     source: Source | None = None  # a user's file, which travels to workers
+    source_sha256: str | None = None
 
     @classmethod
     def of(cls, thing: Any, name: str | None = None, **origin: Any) -> "Plugin":
         """From a signal, a signal class or a backtrader strategy class."""
-        kind = thing if isinstance(thing, type) else type(thing)
+        is_class = isinstance(thing, type)
+        kind: Any = thing if is_class else type(thing)
         name = name or kind.__name__
         description = inspect.cleandoc(kind.__doc__ or "").partition("\n")[0]
         if issubclass(kind, Signal | UniverseSignal):
-            signal = validated(kind, {}, name) if thing is kind else thing
+            signal = validated(kind, {}, name) if is_class else thing
             return cls(name, description, SignalStrategy, signal, Trading(), **origin)
-        if thing is not kind or not issubclass(kind, bt.Strategy):
+        if not is_class or not issubclass(kind, bt.Strategy):
             raise InputError(
                 f"A {kind.__name__} is not a strategy. Give a name, a .py file, a Signal or a "
                 "backtrader.Strategy class."

@@ -90,7 +90,7 @@ class SignalStrategy(bt.Strategy):
         return send(data=self._prepared.feeds[ticker], size=abs(shares), **details)
 
     def _protect(self, ticker: int) -> None:
-        """Keep a stop and a target resting at the book's levels. The stop goes first, so it wins."""
+        """Rest a stop and a target at the book's levels. The stop goes first, so it wins."""
         entry, shares = self._desk.book[ticker], float(self._desk.shares[ticker])
         stop, limit = np.nan_to_num([entry["stop"], entry["limit"]]).tolist()
         if ticker in self._resting and self._resting[ticker][0] == (shares, stop, limit):
