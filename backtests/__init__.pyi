@@ -5,6 +5,7 @@ from .forecast import next_order as next_order
 from .listing import list_strategies as list_strategies
 from .result import Result as Result
 from .runner import backtest as backtest
+from .search.comparing import compare as compare
 from .search.history import list_runs as list_runs
 from .search.scores import score_signals as score_signals
 from .search.sweeping import sweep as sweep

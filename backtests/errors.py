@@ -1,9 +1,23 @@
 """The errors that a caller may want to catch. Any other comes from a plugin's own code."""
 
+import re
+import traceback
+
 from feeds.errors import InputError
 
 __all__ = ["InputError", "LookAheadError"]
 
+_PLUGIN_MODULE = re.compile(r"_backtests_plugin|strategies\.(?!core)")
+
 
 class LookAheadError(Exception):
     """The strategy uses the future, so it gets no performance figures. Commands exit with 3."""
+
+
+def traceback_from_the_plugin(error: Exception) -> str:
+    """The frames above a plugin's own are ours, and only hide its mistake."""
+    entry = error.__traceback__
+    while entry and not _PLUGIN_MODULE.match(entry.tb_frame.f_globals.get("__name__", "")):
+        entry = entry.tb_next
+    shown = entry or (None if isinstance(error, SyntaxError) else error.__traceback__)
+    return "".join(traceback.format_exception(type(error), error, shown)).rstrip()

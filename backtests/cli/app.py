@@ -1,19 +1,19 @@
 """The commands, and the exit status that each kind of failure gets."""
 
 import sys
-import traceback
 from typing import NoReturn
 
 import typer
 
 from backtests.cli import data, plugins
+from backtests.cli.compare import compare_command
 from backtests.cli.interrupts import interruptible
 from backtests.cli.next import next_command
 from backtests.cli.run import run
-from backtests.errors import InputError, LookAheadError
+from backtests.cli.runs import runs_command
+from backtests.cli.sweep import sweep_command
+from backtests.errors import InputError, LookAheadError, traceback_from_the_plugin
 from backtests.text import printable
-
-_PLUGIN_MODULE = re.compile(r"_backtests_plugin|strategies\.(?!core)")
 
 app = typer.Typer(
     help="Would this mined strategy have made money, and is that skill or luck?",
@@ -25,6 +25,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command("run")(run)
+app.command("compare")(compare_command)
+app.command("sweep")(sweep_command)
+app.command("runs")(runs_command)
 app.command("next")(next_command)
 app.command("list")(plugins.list_command)
 app.command("new")(plugins.new)
@@ -41,18 +44,9 @@ def run_app(arguments: list[str] | None) -> None:
     except LookAheadError as error:
         _leave(3, f"Look-ahead: {error}")
     except Exception as error:
-        _leave(1, _traceback_from_the_plugin(error))
+        _leave(1, traceback_from_the_plugin(error))
 
 
 def _leave(status: int, message: str) -> NoReturn:
     print(printable(message), file=sys.stderr)
     sys.exit(status)
-
-
-def _traceback_from_the_plugin(error: Exception) -> str:
-    """The frames above a plugin's own are ours, and only hide its mistake."""
-    entry = error.__traceback__
-    while entry and not _PLUGIN_MODULE.match(entry.tb_frame.f_globals.get("__name__", "")):
-        entry = entry.tb_next
-    shown = entry or (None if isinstance(error, SyntaxError) else error.__traceback__)
-    return "".join(traceback.format_exception(type(error), error, shown)).rstrip()

@@ -4,10 +4,11 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from backtests.records import Number, Record, Tuning
+from backtests.records import Luck, Number, Record, Tuning, Verdict
 from backtests.storage import RESULT_FILE, RUNS_FOLDER
 from backtests.text import counted
 
@@ -33,7 +34,7 @@ class PastRun(Record):
     tickers: list[str]
     start: str
     end: str
-    verdict: str
+    verdict: Verdict
     total_return: Number
     buy_and_hold_return: Number
     sharpe: Number
@@ -65,8 +66,6 @@ def list_runs(
 
 
 def _past_run(path: Path, record: dict[str, Any]) -> PastRun:
-    from datetime import datetime
-
     saved = datetime.fromtimestamp((path / RESULT_FILE).stat().st_mtime)
     given = (text.partition("=") for text in record["origin"]["options"].get("params", ()))
     cells = [cell for cell in record.get("cells", [record]) if cell.get("window")]
@@ -91,24 +90,25 @@ def _past_run(path: Path, record: dict[str, Any]) -> PastRun:
     )
 
 
-def with_tuning(
-    result: AnyResult, own: set[str] | None = None, folder: Path = RUNS_FOLDER
-) -> AnyResult:
+def with_tuning(result: AnyResult, own: set[str] | None = None) -> AnyResult:
     """Fill `tuning`. `own` are the configurations that the result's p-value allows for already."""
     own = own or {configuration_of(result)}
-    others = len(configurations_tried(result.data.sha256, folder) - own)
-    total, p_value = len(own) + others, result.luck.p_adjusted or result.luck.p_value
+    others = len(configurations_tried(result.data.sha256) - own)
+    return result.model_copy(update={"tuning": tuning_of(result.luck, len(own), others)})
+
+
+def tuning_of(luck: Luck, own: int, others: int) -> Tuning:
+    """Bonferroni's bound, which holds however alike the configurations are."""
+    p_value = luck.p_adjusted or luck.p_value
     corrected = None if p_value is None else min(1.0, p_value * (others + 1))
+    text = f"{counted(own + others, 'configuration')} tried on this data, counting those in ./runs"
     if not others:
-        text = f"./{folder} holds no other configuration for this data"
+        text = f"{counted(own, 'configuration')} tried on this data; ./runs holds no other"
+    elif p_value is None:
+        text += "; the best of many looks good by luck alone"
     else:
-        text = f"./{folder} holds {counted(total, 'configuration')} for this data, with this run"
-        if corrected is None:
-            text += "; the best of many looks good by luck alone"
-        else:
-            text += f"; if you kept this one for being the best, read p = {p_value:.2g} as {corrected:.2g}"
-    tuning = Tuning(configurations=total, p_corrected=corrected, text=text)
-    return result.model_copy(update={"tuning": tuning})
+        text += f"; if you chose among them by results, read p = {p_value:.2g} as {corrected:.2g}"
+    return Tuning(configurations=own + others, p_corrected=corrected, text=text)
 
 
 def configurations_tried(sha256: str, folder: Path = RUNS_FOLDER) -> set[str]:
@@ -128,7 +128,7 @@ def configurations_tried(sha256: str, folder: Path = RUNS_FOLDER) -> set[str]:
 
 
 def configuration_of(record: Any, params: Any = None, options: Any = None) -> str:
-    """Names the plugin's source, its parameters, its sizer and the start. Costs are no part of it."""
+    """Names the plugin's source, parameters and sizer, and the start; but not the costs."""
     origin = record["origin"]
     options = origin["options"] if options is None else options
     chosen = options.get("start"), options.get("sizer"), params or record["params"]

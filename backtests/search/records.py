@@ -2,7 +2,20 @@
 
 from typing import Any
 
-from backtests.records import Metrics, Number, Period, Record
+from backtests.records import (
+    FORMAT,
+    Charges,
+    Data,
+    Luck,
+    Metrics,
+    Number,
+    Origin,
+    Period,
+    RandomPurchase,
+    Record,
+    Tuning,
+    Verdict,
+)
 
 
 class Pick(Record):
@@ -23,7 +36,7 @@ class Combination(Record):
 
 
 class SearchRecord(Record):
-    """The key `search` in a sweep's result.json. Nothing here but `holdout` saw the held-out bars."""
+    """The key `search` in a sweep's result.json. Held-out bars inform no choice or ranking."""
 
     objective: str
     axes: dict[str, list[Any]]
@@ -41,3 +54,39 @@ class SearchRecord(Record):
     deflated_sharpe: Number
     overfitting_probability: Number = None
     spa_p_value: Number = None
+
+
+class CellRecord(Record):
+    """One strategy on one ticker. One that failed has an `error`, and no figures."""
+
+    strategy: str
+    ticker: str
+    error: str | None = None
+    folder: str | None = None  # of its own run, inside the comparison's
+    verdict: Verdict | None = None
+    verdict_text: str | None = None
+    params: dict[str, Any] | None = None
+    data: Data | None = None
+    window: Period | None = None
+    metrics: Metrics | None = None
+    buy_and_hold: Metrics | None = None
+    random_purchase: RandomPurchase | None = None
+    luck: Luck | None = None
+    tuning: Tuning | None = None
+
+
+class ComparisonRecord(Record):
+    """A comparison's result.json. `verdict` is the best among its cells."""
+
+    format: int = FORMAT
+    kind: str = "compare"
+    strategies: list[str]
+    tickers: list[str]
+    verdict: Verdict
+    verdict_text: str
+    cells: list[CellRecord]
+    reruns: int  # the cap for each cell
+    costs: Charges
+    seed: int
+    versions: dict[str, str]
+    origin: Origin

@@ -1,5 +1,6 @@
 """The result of a sweep: a run's, for the walk-forward choice, and the search behind it."""
 
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
@@ -20,26 +21,29 @@ class SweepResult(Result):
     table: pd.DataFrame = Field(exclude=True)
     grid: SkipValidation[Grid] = Field(exclude=True)
 
+    @cached_property
     def configurations(self) -> set[str]:
         return {configuration_of(self, plugin.record()) for plugin in self.grid.plugins()}
 
     def write_files(self, folder: Path, report: bool | None = None) -> None:
-        super().write_files(folder, report=False)
-        write_csv(self.table, folder / "sweep.csv")
-        write_configurations(folder, {self.data.sha256: self.configurations()})
-        if self.verdict != "not_tested" if report is None else report:
-            from backtests.report.sweep_page import write_sweep_pages
+        from backtests.report.search_pages import CHOICE_PAGE, sweep_page, write_heat_maps
 
-            write_sweep_pages(self, folder)
+        super().write_files(folder, report)
+        write_csv(self.table, folder / "sweep.csv")
+        write_configurations(folder, {self.data.sha256: self.configurations})
+        write_heat_maps(self, folder)
+        if (page := folder / "report.html").exists():
+            page.rename(folder / CHOICE_PAGE)
+            page.write_text(sweep_page(self), "utf-8")
 
     def __str__(self) -> str:
-        from backtests.report.sweep_terminal import sweep_text
+        from backtests.report.search_terminal import sweep_text
 
         return sweep_text(self)
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        from backtests.report.sweep_page import notebook_html
+        from backtests.report.search_pages import notebook_frame, sweep_page
 
-        return notebook_html(self)
+        return notebook_frame(sweep_page(self, saved=False))

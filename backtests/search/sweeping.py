@@ -49,11 +49,10 @@ def sweep(strategy: Any, data: Any = None, **options: Unpack[SweepOptions]) -> S
 
         result = sweep("sma_cross", "MSFT", params={"fast": "5:50:5", "slow": [100, 200]})
     """
-    return search_grid(strategy, data, checked_for_sweep(options)).judged()
-
-
-def checked_for_sweep(options: Any) -> SweepOptions:
-    return cast(SweepOptions, checked(options, SweepOptions))
+    searched = search_grid(strategy, data, cast(SweepOptions, checked(options, SweepOptions)))
+    result = searched.judged()
+    searched.workers.discard()
+    return result
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,6 @@ class Searched:
                     ),
                 }
             record = record.model_copy(update=update)
-        self.workers.discard()
         return cast(SweepResult, result.updated(search=record))
 
 

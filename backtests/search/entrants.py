@@ -1,0 +1,147 @@
+"""The strategies and markets of a comparison. One that cannot be had is a `Failure`, not the end."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from backtests.errors import InputError, LookAheadError, traceback_from_the_plugin
+from backtests.options import Options
+from backtests.preparation import market_for, params_in
+from backtests.text import counted
+from feeds.market import Market
+from feeds.options import parse_names
+from strategies.core.discovery import load_plugin
+from strategies.core.plugin import Plugin
+
+MINED_MODELS = ("bias_tree", "filter_tree", "bp_net", "fuzzy_ts", "mmdr")
+
+
+@dataclass(frozen=True)
+class Failure:
+    error: Exception
+    trace: str | None  # of an error in a plugin's own code; it would not survive the trip home
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        expected = isinstance(error, InputError | LookAheadError)
+        return cls(error, None if expected else traceback_from_the_plugin(error))
+
+    def __str__(self) -> str:
+        return f"{type(self.error).__name__}: {self.error}" if self.trace else str(self.error)
+
+
+@dataclass(frozen=True)
+class Entrant:
+    plugin: Plugin
+    params: dict[str, Any]  # those of `--param` that are its own
+
+
+def entrants_of(strategies: Any, options: Options) -> dict[str, Entrant | Failure]:
+    """By label. A mistyped name or parameter is raised; an error in a plugin's code is kept."""
+    plugins: dict[str, Plugin | Failure] = {}
+    for label, strategy in _labelled(strategies):
+        try:
+            plugin: Plugin | Failure = load_plugin(strategy).with_seed(options["seed"])
+        except InputError:
+            raise
+        except Exception as error:
+            plugin = Failure.of(error)
+        name = label or (plugin.name if isinstance(plugin, Plugin) else Path(str(strategy)).stem)
+        plugins[unused(name, plugins, " ({})")] = plugin
+    loaded = {label: plugin for label, plugin in plugins.items() if isinstance(plugin, Plugin)}
+    params = _shared_out(params_in(options), loaded)
+    return {
+        label: Entrant(plugin.with_params(params[label]), params[label])
+        if isinstance(plugin, Plugin)
+        else plugin
+        for label, plugin in plugins.items()
+    }
+
+
+def _labelled(strategies: Any) -> list[tuple[str | None, Any]]:
+    if isinstance(strategies, Mapping):
+        given = [(str(label), strategy) for label, strategy in strategies.items()]
+    else:
+        many = isinstance(strategies, list | tuple)
+        items = MINED_MODELS if strategies is None else strategies if many else [strategies]
+        given = []
+        for item in items:
+            parts = (
+                item.split(",") if isinstance(item, str) and not os.path.isfile(item) else [item]
+            )  # noqa: PTH113
+            for part in (part.strip() if isinstance(part, str) else part for part in parts):
+                if part != "" and (None, part) not in given:
+                    given.append((None, part))  # type: ignore[arg-type]
+    if not given:
+        raise InputError("Name the strategies to compare, as in --strategy bias_tree,sma_cross.")
+    return given  # type: ignore[return-value]
+
+
+def _shared_out(params: Mapping[str, Any], plugins: dict[str, Plugin]) -> dict[str, dict[str, Any]]:
+    """A parameter goes to every strategy that has it, or to one if written STRATEGY.NAME."""
+    shares: dict[str, dict[str, Any]] = {label: {} for label in plugins}
+    for name, value in sorted(
+        params.items(), key=lambda item: item[0].partition(".")[0] in plugins
+    ):
+        owner, _, rest = name.partition(".")
+        if owner in plugins and rest:
+            shares[owner][rest] = value
+            continue
+        owners = [
+            label
+            for label, plugin in plugins.items()
+            if any(f".{path}".endswith(f".{name}") for path in plugin.parameters())
+        ]
+        for label in owners or list(plugins)[:1]:  # with no owner, the first one says so
+            shares[label][name] = value
+    return shares
+
+
+def markets_of(data: Any, options: Options, together: bool) -> dict[str, Market | Failure]:
+    """A market for each ticker, or one for all if they are traded `together`."""
+    names = parse_names(data if names_tickers(data) else options["ticker"])
+    if together or len(names) < 2:
+        market = market_for(data, options)
+        if len(market.tickers) == 1:
+            return {market.tickers[0]: market}
+        if together:
+            return {counted(len(market.tickers), "ticker"): market}
+        return {ticker: market.select([ticker]) for ticker in market.tickers}
+    markets: dict[str, Market | Failure] = {}
+    unwanted = {name.upper() for name in parse_names(options["exclude"])}
+    for name in (name for name in names if name.upper() not in unwanted):
+        try:
+            market = market_for(None if names_tickers(data) else data, for_ticker(options, name))
+            markets[market.tickers[0]] = market
+        except InputError as error:
+            markets[name] = Failure.of(error)
+    if not markets:
+        raise InputError("--exclude leaves no ticker to compare.")
+    return markets
+
+
+def names_tickers(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        return all(map(names_tickers, data))
+    return isinstance(data, str) and not os.path.exists(data)  # noqa: PTH110
+
+
+def for_ticker(options: Options, ticker: str) -> Options:
+    splits = [options["split"]] if isinstance(options["split"], str) else options["split"]
+    own = [
+        split
+        for split in splits
+        if ":" not in split or split.upper().startswith(f"{ticker.upper()}:")
+    ]
+    return options | {"ticker": ticker, "exclude": (), "split": own}
+
+
+def unused(name: str, taken: Iterable[str], suffix: str) -> str:
+    """Case is ignored, as some file systems ignore it."""
+    lowered, found, count = {other.lower() for other in taken}, name, 1
+    while found.lower() in lowered:
+        count += 1
+        found = name + suffix.format(count)
+    return found
