@@ -1,11 +1,11 @@
 """The luck test: rerun everything, training included, on mirrored markets."""
 
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import partial
+from time import perf_counter
 
 import numpy as np
 
@@ -113,7 +113,7 @@ def luck_test(
 
     statistics: list[float | None] = []
     failures: list[str] = []
-    matches, started, warned = 0, time.perf_counter(), False
+    matches, started, warned = 0, perf_counter(), False
     outcomes = workers.map(partial(_rerun, pipeline, window.market, seed), range(reruns))
     with progress.task("Luck test", reruns) as advance, closing(outcomes):
         for outcome in outcomes:
@@ -124,7 +124,7 @@ def luck_test(
             advance(1)
             if matches == ENOUGH_MATCHES:
                 break
-            spent = time.perf_counter() - started
+            spent = perf_counter() - started
             most = spent / len(statistics) * reruns / (workers.count if len(statistics) == 1 else 1)
             if not warned and spent > 3 and most > _LONG_SECONDS:
                 warned = True

@@ -13,19 +13,25 @@ def verdict_of(luck: Luck | None, metrics: Metrics, held: Metrics) -> tuple[Verd
     if luck is None:
         return "not_tested", f"Not tested for luck, so do not rely on it yet: {gap}."
     if luck.p_value is None:
+        if metrics.trades < LEAST_TRADES:
+            had, needed = f"made {counted(metrics.trades, 'trade')}", f"{LEAST_TRADES} or more"
+        else:
+            had, needed = "was seldom in the market", f"{LEAST_BARS_IN_MARKET} or more bars there"
         return "too_few_trades", (
-            f"Too little to judge: it made {counted(metrics.trades, 'trade')}, and telling skill "
-            f"from luck takes {LEAST_TRADES} or more over at least {LEAST_BARS_IN_MARKET} bars "
-            f"in the market; {gap}."
+            f"Too little to judge: it {had}, and telling skill from luck takes {needed}; {gap}."
         )
     p_value = luck.p_value if luck.p_adjusted is None else luck.p_adjusted
-    odds = f"p = {p_value:.2g}" + (
+    odds = f"p = {_rounded(p_value)}" + (
         "" if luck.p_adjusted is None else ", allowing for all that were compared"
     )
     gain, costs = luck.timing_gain or 0.0, luck.cost_drag or 0.0
     faded = gain > 0 and (luck.latest_third_gain or 0.0) <= 0
     ending = f"{gap}{', and its gain is gone in the latest third of the period' if faded else ''}."
-    if p_value > SIGNIFICANCE or gain <= 0:
+    if p_value <= SIGNIFICANCE and gain <= 0:
+        return "no_evidence", (
+            f"Do not count on it: its timing beat luck ({odds}) but earned nothing; {ending}"
+        )
+    if p_value > SIGNIFICANCE:
         reach = luck.detectable_gain
         limit = f", though an edge under {percent(reach)} a year could hide in this much data"
         return "no_evidence", (
@@ -40,6 +46,12 @@ def verdict_of(luck: Luck | None, metrics: Metrics, held: Metrics) -> tuple[Verd
     )
 
 
+def _rounded(p_value: float) -> str:
+    """A near miss must not read as 0.05."""
+    near_miss = p_value > SIGNIFICANCE and round(p_value, 3) == SIGNIFICANCE
+    return f"{p_value:.{3 if near_miss else 2}g}"
+
+
 def _gap(metrics: Metrics, held: Metrics) -> str:
     gap, unit = metrics.total_return - held.total_return, "in all"
     # A yearly rate from a few weeks is absurd, and there it is larger than the whole gap.
@@ -51,4 +63,5 @@ def _gap(metrics: Metrics, held: Metrics) -> str:
             gap, unit = metrics.cagr - held.cagr, "a year"
     if abs(gap) < 5e-4:
         return "after costs it matched buy-and-hold"
-    return f"after costs it {'beat' if gap > 0 else 'trailed'} buy-and-hold by {percent(abs(gap))} {unit}"
+    outcome = "beat" if gap > 0 else "trailed"
+    return f"after costs it {outcome} buy-and-hold by {percent(abs(gap))} {unit}"

@@ -1,0 +1,196 @@
+import itertools
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+
+from backtests.engine.pipeline import Pipeline
+from backtests.engine.window import Terms
+from backtests.evidence import luck as luck_module
+from backtests.evidence.luck import can_be_tested, luck_test, statistic, timing_gains
+from backtests.parallel import Workers
+from backtests.progress import Progress
+from feeds.market import Market
+from feeds.simulator import simulate_market
+from signals import Signal
+from signals.targets import Targets
+from strategies.core.costs import Costs
+from strategies.core.discovery import load_plugin
+
+FREE = Terms(costs=Costs(commission_bps=0, slippage_bps=0))
+
+
+class Follow(Signal):
+    """Long after a rise over `bars` bars; with `side` -1, after a fall."""
+
+    bars: int = 1
+    side: int = 1
+
+    def generate(self, bars):
+        close = bars.close.to_numpy()
+        return np.r_[
+            np.zeros(self.bars), self.side * (close[self.bars :] - close[: -self.bars]) > 0
+        ]
+
+
+def pipeline_of(strategy, **params):
+    return Pipeline(load_plugin(strategy).with_params(params), Terms())
+
+
+def traded(market, targets, terms=FREE):
+    values = np.array(targets, float).reshape(len(market), -1)
+    pipeline = replace(pipeline_of(Follow(), allow_short=True), terms=terms)
+    return pipeline.trade(market, Targets(values, 1.0))
+
+
+def market_of(opens, closes):
+    bars = pd.DataFrame(
+        {"open": opens, "close": closes}, pd.bdate_range("2020", periods=len(opens))
+    )
+    bars = bars.assign(high=bars.max(axis=1), low=bars.min(axis=1), volume=1.0)
+    return Market.from_bars({"A": bars})
+
+
+def test_the_statistic_by_hand():
+    # Returns are +10%, -10%, +20% and 0%: a mean of 5%. The first and third bars are held.
+    market = market_of([100, 100, 110, 99, 118.8], [100, 110, 99, 118.8, 118.8])
+    gains = timing_gains(traded(market, [1, 0, 1, 0, 0]))
+    earned = np.array([0.1, 0, 0.2, 0])
+    usual = 0.05 * np.array([0, 1, 0, 1])  # by the weight at the close before
+    average_position = 0.5 * np.array([0.05, -0.15, 0.15, -0.05])
+    assert gains[1:] == approx(earned - usual - average_position)
+    assert gains[1:] == approx([0.075, 0.025, 0.125, -0.025])
+    assert statistic(gains) == approx(0.2 / 0.0225**0.5)
+
+
+def test_a_portfolio_s_gain_is_its_free_return_less_what_its_weights_usually_earn():
+    market = simulate_market(200, 3, drift=0.003)
+    targets = np.random.default_rng(0).choice([-0.3, 0, 0.3], (40, 3)).repeat(5, axis=0)
+    run = traded(market, targets, Terms(costs=Costs(commission_bps=20, slippage_bps=30)))
+    account = run.account
+    before_costs = account.returns + account.trading_costs + account.borrow_costs
+    usual = account.weights[:-1] @ pd.DataFrame(market.close).pct_change().mean().to_numpy()
+    assert timing_gains(run).sum() == approx(before_costs.sum() - usual.sum(), abs=1e-6)
+
+
+@pytest.mark.parametrize("target", [0, 1, -0.5])
+def test_a_target_that_never_changes_scores_zero(target):
+    assert statistic(timing_gains(traded(simulate_market(50), [target] * 50))) == 0
+
+
+def test_prices_that_never_move_score_zero():
+    assert statistic(timing_gains(traded(market_of([5.0] * 6, [5.0] * 6), [0, 1] * 3))) == 0
+
+
+@pytest.mark.parametrize(
+    ("trades", "bars_each", "enough"), [(10, 6, True), (9, 10, False), (59, 1, False)]
+)
+def test_it_takes_ten_trades_and_sixty_bars(trades, bars_each, enough):
+    targets = ([1] * bars_each + [0]) * trades + [0, 0]
+    run = traded(simulate_market(len(targets)), targets)
+    assert can_be_tested(run) == enough
+    luck = luck_test(run, pipeline_of(Follow()), reruns=19)
+    assert (luck.p_value is not None, luck.reruns > 0) == (enough, enough)
+
+
+def scripted(outcomes, **options):
+    """A luck test whose reruns, in turn, tie (=), do worse (-) or fail (!), and then do worse."""
+    market = simulate_market(300, pattern="momentum", strength=0.5)
+    real, worse = pipeline_of(Follow())(market), pipeline_of(Follow(side=-1))(market)
+    script = itertools.chain(outcomes, itertools.repeat("-"))
+
+    def pipeline(_):
+        print("noise")
+        warnings.warn("noise", stacklevel=1)
+        return {"=": real, "-": worse}[next(script)]
+
+    return luck_test(real, pipeline, **options)
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "cap", "reruns", "p_value"),
+    [
+        ("=" * 50, 199, 10, 1.0),
+        ("---=" * 50, 199, 40, 10 / 40),
+        ("", 199, 199, 1 / 200),
+        ("=" * 9, 199, 199, 10 / 200),
+        ("=" * 9 + "-" * 189 + "=", 199, 199, 10 / 199),
+        ("=-=", 19, 19, 3 / 20),
+    ],
+)
+def test_besag_and_clifford_s_rule(outcomes, cap, reruns, p_value):
+    luck = scripted(outcomes, reruns=cap)
+    assert (luck.reruns, len(luck.rerun_statistics)) == (reruns, reruns)
+    assert luck.p_value == approx(p_value)
+
+
+def test_failed_reruns_count_against_it_and_are_reported(capsys, recwarn):
+    luck = scripted("-!=!", reruns=19)
+    assert (luck.matches, luck.failures, luck.p_value) == (3, 2, 4 / 20)
+    assert luck.first_failure == "KeyError: '!'"
+    assert luck.rerun_statistics[1:3] == [None, luck.statistic]
+    assert not capsys.readouterr().out
+    assert not recwarn
+
+
+def test_a_long_test_says_so_once(monkeypatch):
+    said = []
+    progress = type("Listener", (Progress,), {"say": staticmethod(said.append)})()
+    monkeypatch.setattr(luck_module, "perf_counter", itertools.count(0, 6).__next__)
+    scripted("=" * 10, progress=progress)
+    assert len(said) == 1
+    assert "20 minutes" in said[0]
+    assert "--quick" in said[0]
+
+
+class EagerWorkers(Workers):
+    """Uses other processes even for quick work."""
+
+    def map(self, task, items):
+        return super().map(task, items, slow=True)
+
+
+def test_the_seed_decides_and_the_number_of_workers_does_not():
+    pipeline = pipeline_of("sma_cross", fast=2, slow=10)
+    run = pipeline(simulate_market(500))
+    alone = luck_test(run, pipeline, seed=3)
+    assert luck_test(run, pipeline, seed=4).rerun_statistics != alone.rerun_statistics
+    assert luck_test(run, pipeline, seed=3, workers=EagerWorkers(3)) == alone
+
+
+def test_a_late_rally_does_not_hide_that_the_gain_is_gone():
+    market = simulate_market(1500, volatility=0.004)
+    rises = np.r_[np.diff(market.close[:, 0]) > 0, False]
+    late = np.arange(1500) >= 1000
+    rally = np.cumprod(np.where(late, 1.002, 1))[:, None]
+    market = replace(market, open=market.open * rally, close=market.close * rally)
+    # It foresees every bar at first, and then holds as often, blindly.
+    blind = np.arange(1500) // 10 % 2 == 0
+    luck = luck_test(traded(market, np.where(late, blind, rises)), pipeline_of(Follow()), reruns=19)
+    assert luck.timing_gain > 0.15
+    assert abs(luck.latest_third_gain) < 0.06  # holding half of the rally would be 0.17
+
+
+def results(signal, markets, **market):
+    pipeline = pipeline_of(signal)
+    runs = (pipeline(simulate_market(500, seed=seed, **market)) for seed in range(markets))
+    return [luck_test(run, pipeline, seed, reruns=19) for seed, run in enumerate(runs)]
+
+
+@pytest.mark.parametrize("signal", [Follow(bars=20), Follow(bars=5, side=-1)], ids=["trend", "dip"])
+def test_false_alarms_are_rare_on_skewed_markets_with_drift(signal):
+    tests = results(signal, 100, drift=0.001, skew=-0.8, leverage=0.8)
+    p_values = np.array([luck.p_value for luck in tests])
+    assert (p_values <= 0.05).sum() <= 11  # a true rate of 5% exceeds this once in 200 tries
+    assert 0.35 <= (p_values <= 0.5).mean() <= 0.65
+    # The gain said to be detectable is 2.49 standard errors of the gain.
+    stated = np.mean([luck.detectable_gain for luck in tests]) / 2.49
+    assert stated == approx(np.std([luck.timing_gain for luck in tests]), rel=0.25)
+
+
+def test_a_planted_pattern_is_found():
+    tests = results(Follow(side=-1), 30, pattern="reversal", strength=0.3, skew=-0.8, leverage=0.8)
+    assert np.mean([luck.p_value <= 0.05 for luck in tests]) >= 0.8
