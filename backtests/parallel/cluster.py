@@ -1,6 +1,7 @@
 """Workers on a Dask cluster."""
 
 import logging
+import re
 import threading
 import uuid
 import warnings
@@ -85,7 +86,8 @@ def _connected(address: str) -> Iterator[distributed.Client]:
         stack.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.CRITICAL + 1)  # it logs, with tracebacks, what we report
         try:
-            distributed.comm.get_address_host_port(address, strict=False)
+            if not re.fullmatch(r"((tcp|tls)://)?[^/]+:\d+", address):  # Dask would guess the rest
+                raise ValueError("it needs a host and a port")
             with warnings.catch_warnings(action="ignore"):
                 client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except Exception as error:

@@ -71,7 +71,7 @@ class Job:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Hold BLAS and OpenMP to one thread: more would crowd the cores, and change sums' last bits."""
+    """Hold BLAS and OpenMP to one thread: more would crowd the cores, and round differently."""
     libraries = [(library, library.num_threads) for library in _thread_pools(len(sys.modules))]
     wide = [(library, threads) for library, threads in libraries if (threads or 1) > 1]
     for library, _ in wide:

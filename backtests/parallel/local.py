@@ -4,6 +4,7 @@ import gc
 import math
 import multiprocessing
 import os
+import queue
 import signal
 import sys
 import tempfile
@@ -11,8 +12,8 @@ import threading
 import time
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
-from contextlib import ExitStack
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,7 @@ class LocalPool(Pool):
 
     def _start(self) -> None:
         executor = self.executor = self._new_executor()
-        self._cleanup.callback(executor.shutdown, kill_workers=True)
+        self._cleanup.callback(self._kill, executor)
         if os.name == "posix":  # inherited, so that Ctrl-C is quiet in a half-started worker
             signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
         with warnings.catch_warnings(action="ignore"):  # about forking beside threads
@@ -70,6 +71,14 @@ class LocalPool(Pool):
     def close(self) -> None:
         """Kill the workers, without waiting for what they are doing."""
         self._cleanup.close()
+
+    def _kill(self, executor: process_executor.ProcessPoolExecutor) -> None:
+        # loky's thread dies with a traceback if a task is still queued when it kills the workers.
+        with self.submitting, suppress(queue.Empty):
+            self.executor = Executor()  # which refuses any more
+            while True:
+                executor._work_ids.get_nowait()
+        executor.shutdown(kill_workers=True)
 
 
 class ForkedPool(LocalPool):

@@ -26,11 +26,16 @@ Modules = dict[str, tuple[str, bytes]]  # by name: the file's path and its conte
 def pack(job: Job) -> bytes:
     pickler = _NotingPickler(stream := io.BytesIO())
     pickler.dump(job)
-    return pickle.dumps((_own_modules(pickler.imports, pickler.folders), stream.getvalue()))
+    modules, libraries = _modules_behind(pickler.imports, pickler.folders)
+    return pickle.dumps((modules, libraries, stream.getvalue()))
 
 
 def unpack(parcel: bytes) -> Job:
-    modules, job = pickle.loads(parcel)
+    modules, libraries, job = pickle.loads(parcel)
+    # Found missing inside a rerun, it would count as the strategy's failure.
+    for name in libraries - sys.modules.keys():
+        if importlib.util.find_spec(name) is None:
+            raise ModuleNotFoundError(f"No module named '{name}'")
     if modules or _SHIPPED.modules:
         _SHIPPED.replace(modules)
     return pickle.loads(job)
@@ -68,8 +73,8 @@ def _imports_in(code: CodeType) -> Iterator[str]:
             yield from _imports_in(instruction.argval)
 
 
-def _own_modules(imports: set[str], folders: set[Path]) -> Modules:
-    """Those of `imports` that lie in `folders`, and those that they import in turn."""
+def _modules_behind(imports: set[str], folders: set[Path]) -> tuple[Modules, set[str]]:
+    """Follows imports through `folders`: the modules that lie there, and the libraries in use."""
     modules: Modules = {}
     waiting, seen = list(imports), {"", "__main__", *_OUR_PACKAGES}
     while waiting:
@@ -82,7 +87,8 @@ def _own_modules(imports: set[str], folders: set[Path]) -> Modules:
             modules[name] = (str(path), content)
             with suppress(SyntaxError):  # in a file that may never be imported
                 waiting += _imports_in(compile(content, path, "exec"))
-    return modules
+    in_use = {name for name in seen if getattr(sys.modules.get(name), "__spec__", None)}
+    return modules, {name for name in in_use - {"__main__"} if name not in modules}
 
 
 def _files_of(top: str, folders: set[Path]) -> Iterator[tuple[str, Path]]:

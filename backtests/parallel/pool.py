@@ -1,5 +1,6 @@
 """The joblib back end that processes and clusters share."""
 
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, wait
@@ -28,6 +29,7 @@ class Pool(AutoBatchingMixin, ParallelBackendBase):
     def __init__(self, job: Job, size: int) -> None:
         super().__init__(nesting_level=0)
         self.job, self.size = job, size
+        self.submitting = threading.Lock()
 
     def outcomes(self) -> Iterator[Any]:
         """The outcomes of the items that are left."""
@@ -52,7 +54,8 @@ class Pool(AutoBatchingMixin, ParallelBackendBase):
 
     def submit(self, func: Callable[[], Any], callback: Any = None) -> Future[Any]:
         try:
-            future = self.executor.submit(func)
+            with self.submitting:
+                future = self.executor.submit(func)
         except Exception as error:  # joblib submits from a thread where nobody would see it
             future = Future()
             future.set_exception(error)
