@@ -91,7 +91,7 @@ def _refuse_stale(market: Market, end: Any) -> None:
     if np.busday_count(due.date(), asked.date(), weekmask) > _HOLIDAY_WEEKDAYS:
         raise InputError(
             f"The prices end on {stamp(last)}, so orders from them are stale. They come from: "
-            f"{market.source}. Bring them up to date, or ask for that day with --end {last:%Y-%m-%d}."
+            f"{market.source}. Update them, or ask for that day with --end {last:%Y-%m-%d}."
         )
 
 

@@ -17,6 +17,8 @@ from signals.targets import Targets
 from strategies.core.inputs import NO_SCALE, changes_of
 from strategies.core.rules import NEVER, REASONS, SIGNAL, Changes, Desk, new_desk, plan_open
 
+_NEAR_ENOUGH = 0.01  # a real holding this close to the right size is not worth an order
+
 
 def orders_after(
     pipeline: Pipeline,
@@ -128,7 +130,9 @@ def _catch_up_with(
 ) -> tuple[Desk, np.ndarray]:
     """Move real holdings to the backtest's weights. Its stops hold for them too."""
     desk, count = new_desk(len(shares)), len(shares)
-    desk.shares[:], desk.book["acted_on"] = shares, np.nan
+    values = shares * ahead.tape.mark[-1]
+    near_enough = np.isclose(values, weights * (cash + values.sum()), rtol=_NEAR_ENOUGH, atol=0)
+    desk.shares[:], desk.book["acted_on"] = shares, np.where(near_enough, weights, np.nan)
     changes = Changes(np.zeros(count, np.int64), np.arange(count), weights.copy(), NO_SCALE)
     plain = rules._replace(fixed_stake=0.0, rebalance_bars=0.0)
     planned, _ = plan_open(len(ahead) - 1, float(cash), ahead.tape, changes, plain, desk)

@@ -40,6 +40,8 @@ def params_in(options: Options) -> Mapping[str, Any]:
 
 
 def market_for(data: Any, options: Options) -> Market:
+    if data is None and options["ticker"] is None:
+        raise InputError("Say which prices to use: --ticker MSFT, or --data FILE.")
     wanted: dict[str, Any] = {name: options[name] for name in DataOptions.__annotations__}  # type: ignore[literal-required]
     return feeds.load_market(data, **wanted)
 

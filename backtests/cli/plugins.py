@@ -1,5 +1,6 @@
 """`backtests list`, `new` and `check`."""
 
+import textwrap
 from typing import Annotated, Any
 
 import typer
@@ -10,6 +11,8 @@ from backtests.scaffold import Kind, write_plugin
 from backtests.storage import json_text
 from backtests.text import printable
 
+_SETTING_WIDTH = 28
+
 
 def list_command(
     json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
@@ -18,8 +21,6 @@ def list_command(
 
     Example: backtests list
     """
-    from rich.padding import Padding
-    from rich.table import Table
     from rich.text import Text
 
     from backtests.listing import list_strategies, trading_parameters
@@ -32,12 +33,14 @@ def list_command(
     screen = console()
 
     def show(title: str, about: str, parameters: list[Any], style: str = "") -> None:
-        screen.print(Text.assemble((printable(title), "bold"), "  ", (printable(about), style)))
-        table = Table.grid(padding=(0, 2))
+        lines = [Text(printable(title), "bold"), Text(_wrapped(about, 2, screen.width), style)]
         for parameter in parameters:
             setting = printable(f"{parameter.name}={parameter.shown}")
-            table.add_row(Text(setting, "cyan"), Text(printable(parameter.description), "dim"))
-        screen.print(Padding(table, (0, 0, 1, 4), expand=False))
+            column = max(_SETTING_WIDTH, len(setting) + 6)
+            meaning = _wrapped(parameter.description, column, screen.width).lstrip()
+            start = f"    {setting}".ljust(column if meaning else 0)
+            lines.append(Text.assemble((start, "cyan"), (meaning, "dim")))
+        screen.print(*lines, sep="\n", end="\n\n", soft_wrap=True)
 
     for entry in strategies:
         title = entry.name if entry.origin == "built in" else f"{entry.name} ({entry.origin})"
@@ -45,6 +48,10 @@ def list_command(
             title, entry.problem or entry.description, entry.parameters, "red" * bool(entry.problem)
         )
     show("Trading rules", "Any strategy with a signal takes these too.", trading_parameters())
+
+
+def _wrapped(text: str, indent: int, width: int) -> str:
+    return textwrap.indent(textwrap.fill(printable(text), max(20, width - indent)), " " * indent)
 
 
 def new(

@@ -84,11 +84,17 @@ class Plugin:
 
     def with_params(self, changes: Mapping[str, Any]) -> "Plugin":
         """A copy with these parameters. Names may be bare or dotted, and values may be text."""
-        paths = list(self.parameters()) if changes else []
+        paths = self.parameters() if changes else {}
+        # A list of signals is set first, since it decides which deeper paths there are.
+        lists = [path for path, (value, _) in paths.items() if isinstance(value, tuple)]
+        first = {name for name in changes if any(f".{path}".endswith(f".{name}") for path in lists)}
+        if first and len(first) < len(changes):
+            rest = {name: value for name, value in changes.items() if name not in first}
+            return self.with_params({name: changes[name] for name in first}).with_params(rest)
         groups: dict[str, dict[str, Any]] = {"signal": {}, "trading": {}, "params": {}}
         for name, value in changes.items():
-            root, _, rest = resolve_name(name, paths, self.name).partition(".")
-            groups[root][rest] = value
+            root, _, inner = resolve_name(name, paths, self.name).partition(".")
+            groups[root][inner] = value
         params = {key: self._literal(key, value) for key, value in groups["params"].items()}
         return replace(
             self,

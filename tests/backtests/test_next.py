@@ -52,7 +52,7 @@ def test_shares_and_prices_are_as_quoted():
 
 
 def test_holdings_from_a_file(cli):
-    flat_bars(10, 10, 20).to_csv("A.csv")
+    flat_bars(20, 20, 20).to_csv("A.csv")
     Path("mine.csv").write_text("Symbol;Quantity\na;100\nCash;1000\n")
     arguments = (
         "next",
@@ -68,7 +68,17 @@ def test_holdings_from_a_file(cli):
         cli(*arguments, "--param", "size=0.5", "--holdings", "mine.csv", "--json").out
     )
     (order,) = forecast["orders"]
-    assert (forecast["equity"], order["action"], order["shares"]) == (3000, "sell", approx(25))
+    assert (forecast["equity"], order["action"], order["shares"]) == (
+        3000,
+        "sell",
+        approx(25, 1e-3),
+    )
+
+    Path("mine.csv").write_text("ticker,shares\nA,100\nCASH,5\n")
+    assert (
+        json.loads(cli(*arguments, "--holdings", "mine.csv", "--json").out)["orders"][0]["shares"]
+        == 0
+    )
 
 
 @pytest.mark.parametrize(

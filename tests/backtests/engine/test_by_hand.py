@@ -1,6 +1,7 @@
 """Each case is worked out by hand, and both engines must give it."""
 
 import statistics
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -45,7 +46,7 @@ def test_five_bars_pin_fills_costs_and_every_metric(engine):
     assert list(table.pnl) == approx([cash - 10_000, equity[4] - cash])
     assert list(table["return"]) == approx([cash / 10_000 - 1, equity[4] / cash - 1])
 
-    returns = [after / before - 1 for before, after in zip(equity, equity[1:], strict=False)]
+    returns = [after / before - 1 for before, after in pairwise(equity)]
     assert dict(metrics_of(run.account)) == approx(
         {
             "total_return": equity[4] / 10_000 - 1,
