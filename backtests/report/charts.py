@@ -9,7 +9,7 @@ from backtests.report import figures
 from backtests.result import Result
 from backtests.text import printable
 
-_EQUITY_POINTS = 6000
+_EQUITY_POINTS = 12_000
 _PRICE_POINTS, _PRICE_POINTS_IN_ALL = 30_000, 90_000
 _MOST_TICKERS = 30
 _MOST_MARKED_TRADES = 6000
@@ -17,8 +17,8 @@ _LUCK_BINS = 24
 
 
 def chart_data(result: Result) -> dict[str, Any]:
-    tickers = charted_tickers(result)
-    marked = marked_trades(result)
+    tickers = _charted_tickers(result)
+    marked = result.trades[result.trades.ticker.isin(tickers)].tail(_MOST_MARKED_TRADES)
     points = min(_PRICE_POINTS, _PRICE_POINTS_IN_ALL // len(tickers))
     return {
         "colours": {
@@ -41,15 +41,24 @@ def chart_data(result: Result) -> dict[str, Any]:
     }
 
 
-def charted_tickers(result: Result) -> list[str]:
+def _charted_tickers(result: Result) -> list[str]:
     """Of many, those that gained or lost most."""
+    market = result.market
+    priced = dict(
+        zip(market.tickers, market.has_bar[-len(result.equity) :].any(axis=0), strict=True)
+    )
     ranked = sorted(result.by_ticker, key=lambda profit: -abs(profit.pnl))
-    return [profit.ticker for profit in ranked[:_MOST_TICKERS]]
+    return [profit.ticker for profit in ranked if priced[profit.ticker]][:_MOST_TICKERS]
 
 
-def marked_trades(result: Result) -> pd.DataFrame:
-    trades = result.trades[result.trades.ticker.isin(charted_tickers(result))]
-    return trades.tail(_MOST_MARKED_TRADES)
+def price_remarks(result: Result) -> list[str]:
+    """What the price chart leaves out."""
+    tickers, remarks = _charted_tickers(result), []
+    if len(result.data.tickers) > len(tickers):
+        remarks.append(f"The list holds the {len(tickers)} tickers that gained or lost most.")
+    if (trades := result.trades.ticker.isin(tickers).sum()) > _MOST_MARKED_TRADES:
+        remarks.append(f"Of {trades:,} trades, the latest {_MOST_MARKED_TRADES:,} are marked.")
+    return remarks
 
 
 def drawdowns(equity: pd.DataFrame) -> pd.DataFrame:
@@ -57,7 +66,7 @@ def drawdowns(equity: pd.DataFrame) -> pd.DataFrame:
 
 
 def kept_rows(values: np.ndarray, most: int) -> np.ndarray:
-    """About `most` rows or fewer: the ends, and each column's lowest and highest in every stretch."""
+    """At most about `most` rows: the ends, and each column's extremes in every stretch."""
     count, width = values.shape
     if count <= most:
         return np.arange(count)
@@ -71,14 +80,14 @@ def kept_rows(values: np.ndarray, most: int) -> np.ndarray:
 def _equity(result: Result) -> dict[str, Any]:
     equity, band = result.equity, result.random_band
     falls = drawdowns(equity[["strategy", "buy_and_hold"]])
-    rows = kept_rows(np.column_stack([equity, falls]), _EQUITY_POINTS * 2)
+    rows = kept_rows(np.column_stack([equity, falls]), _EQUITY_POINTS)
     has_band = result.random_purchase.percentile is not None
     return {
-        "time": _seconds(equity.index[rows]),
+        "time": _packed(equity.index[rows]),
         "values": {name: _rounded(column.iloc[rows], 9, 2) for name, column in equity.items()},
         "falls": {name: _rounded(column.iloc[rows], 9, 5) for name, column in falls.items()},
         "benchmark": printable(result.benchmark.name) if result.benchmark else None,
-        "band": {"time": _seconds(band.index), **{name: _rounded(band[name]) for name in band}}
+        "band": {"time": _packed(band.index), **{name: _rounded(band[name]) for name in band}}
         if has_band
         else None,
     }
@@ -100,7 +109,7 @@ def _prices(result: Result, ticker: str, trades: pd.DataFrame, points: int) -> d
     )
     return {
         "ticker": printable(ticker),
-        "time": _seconds(shown.index),
+        "time": _packed(shown.index),
         "close": _rounded(shown),
         "thinned": len(shown) < len(closes),
         "trades": list(zip(*fields, strict=True)),
@@ -137,8 +146,20 @@ def _costs(result: Result) -> dict[str, Any] | None:
     }
 
 
+def _packed(moments: pd.DatetimeIndex) -> dict[str, Any]:
+    """As steps of a common unit, which take a fifth of the room."""
+    milliseconds = _milliseconds(moments)
+    steps = np.diff(milliseconds, prepend=milliseconds[:1])
+    unit = int(np.gcd.reduce(steps)) or 1
+    return {"first": int(milliseconds[:1].sum()), "unit": unit, "steps": (steps // unit).tolist()}
+
+
+def _milliseconds(moments: Any) -> np.ndarray:
+    return np.asarray(moments, "datetime64[ms]").astype(np.int64)
+
+
 def _seconds(moments: Any) -> list[float]:
-    milliseconds = np.asarray(moments, "datetime64[ms]").astype(np.int64)
+    milliseconds = _milliseconds(moments)
     return (milliseconds / 1000 if (milliseconds % 1000).any() else milliseconds // 1000).tolist()
 
 

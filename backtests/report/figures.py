@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ STRATEGY, BUY_AND_HOLD, BENCHMARK = COLOURS[:3]
 RANDOM = "#8a94a0"
 DIVERGING, SEQUENTIAL = "RdBu", "viridis"  # names of colour maps
 
+_LONG_POINT = re.compile(rb"(?m)^(L -?\d+\.\d\d)\d*( -?\d+\.\d\d)\d* $")
 _STYLE = {
     "text.parse_math": False,  # a name between dollar signs is a name
     "text.usetex": False,
@@ -76,10 +78,12 @@ def image(figure: "Figure", description: str, raster: bool = False) -> Markup:
         figure.savefig(picture, format="png", dpi=160, metadata={"Software": None})
     else:
         figure.savefig(picture, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
+    # A hundredth of a point is as good as the millionth that matplotlib writes.
+    content = picture.getvalue() if raster else _LONG_POINT.sub(rb"\1\2", picture.getvalue())
     width, height = (round(inches * 100) for inches in figure.get_size_inches())
     return Markup('<img src="data:image/{};base64,{}" alt="{}" width="{}" height="{}">').format(
         "png" if raster else "svg+xml",
-        base64.b64encode(picture.getvalue()).decode(),
+        base64.b64encode(content).decode(),
         description,
         width,
         height,

@@ -19,7 +19,10 @@ def notebook_html(result: Result) -> str:
 def _plot(result: Result) -> Markup:
     falls = drawdowns(result.equity)
     rows = kept_rows(np.column_stack([result.equity, falls]), _POINTS)
-    lines = [("strategy", "Strategy", figures.STRATEGY, 1.8), ("buy_and_hold", "Buy and hold", figures.BUY_AND_HOLD, 1)]  # fmt: skip
+    lines = [
+        ("strategy", "Strategy", figures.STRATEGY, 1.8),
+        ("buy_and_hold", "Buy and hold", figures.BUY_AND_HOLD, 1),
+    ]
     if result.benchmark:
         lines.append(("benchmark", printable(result.benchmark.name), figures.BENCHMARK, 1))
     with figures.style({"axes.grid": True, "date.converter": "concise"}):
@@ -30,7 +33,9 @@ def _plot(result: Result) -> Markup:
             drawdown.plot(falls[column].iloc[rows], color=colour, lw=width * 0.7)
         if result.random_purchase.percentile is not None:
             band, label = result.random_band, "Random purchase, 9 runs in 10"
-            equity.fill_between(band.index, band.low, band.high, color=figures.RANDOM, alpha=0.2, lw=0, label=label)  # fmt: skip
+            equity.fill_between(
+                band.index, band.low, band.high, color=figures.RANDOM, alpha=0.2, lw=0, label=label
+            )
         equity.legend(loc="upper left")
         equity.set_ylabel("Equity")
         equity.yaxis.set_major_formatter(lambda value, _: summary.money(value))

@@ -42,7 +42,9 @@ def trade_list(result: Result) -> Listing:
             "trades.csv holds them all."
         )
         trades = trades.loc[kept]
-    trades = trades.rename(columns={"pnl": "profit"})
+    # The outcome comes early, where a phone shows it.
+    first = ["ticker", "entry_date", "exit_date", "return", "pnl"]
+    trades = trades[[*first, *trades.columns.drop(first)]].rename(columns={"pnl": "profit"})
     formats = {
         "entry_price": price,
         "exit_price": price,
@@ -56,26 +58,30 @@ def trade_list(result: Result) -> Listing:
     return Listing(frame_table(trades, formats), caption)
 
 
-def stretches(rows: list[Stretch], heading: str) -> Table:
+def stretches(rows: list[Stretch], heading: str, gaps: bool = True) -> Table:
     def row(stretch: Stretch) -> list[str | Cell]:
         own, held = stretch.strategy, stretch.buy_and_hold
         gap = None if own is None or held is None else own - held
         bars = figure_cell(stretch.bars, "{:,}".format)
         return [stretch.label.capitalize(), bars, *(figure_cell(x, gain) for x in (own, held, gap))]
 
-    return Table([heading, "Bars", "Strategy", "Buy and hold", "Gap"], list(map(row, rows)))
+    headings = [heading, "Bars", "Strategy", "Buy and hold", *["Gap"] * gaps]
+    return Table(headings, [row(stretch)[: len(headings)] for stretch in rows])
 
 
 def cost_curve(result: Result) -> Table:
     paid = round(result.break_even.paid_bps or 0.0, 1)
     rows = [
         [
-            Cell(bps(point.cost_bps) + " (paid)" * (point.cost_bps == paid), strong=point.cost_bps == paid),
+            Cell(
+                bps(point.cost_bps) + " (paid)" * (point.cost_bps == paid),
+                strong=point.cost_bps == paid,
+            ),
             figure_cell(point.total_return, gain),
             figure_cell(point.cagr, gain),
         ]
         for point in result.break_even.curve
-    ]  # fmt: skip
+    ]
     return Table(["Cost each way", "Total return", "Yearly return"], rows)
 
 
@@ -90,16 +96,22 @@ def ticker_profits(result: Result) -> Table:
 def next_orders(result: Result) -> Table:
     rows: list[list[str | Cell]] = [
         [
-            Cell(order.action + ("" if order.kind in ("market", "none") else f" ({order.kind})"), strong=True),
+            Cell(
+                order.action + ("" if order.kind in ("market", "none") else f" ({order.kind})"),
+                strong=True,
+            ),
             order.ticker,
             figure_cell(order.shares, shares) if order.shares else "",
             figure_cell(order.price, price),
             figure_cell(order.position_after, shares),
-            *(figure_cell(level, price) if level else "" for level in (order.stop_price, order.take_profit_price)),
+            *(
+                figure_cell(level, price) if level else ""
+                for level in (order.stop_price, order.take_profit_price)
+            ),
             order.rule,
         ]
         for order in result.next_orders
-    ]  # fmt: skip
+    ]
     headings = ["Order", "Ticker", "Shares", "Price", "Then held", "Stop", "Take profit", "Why"]
     used = [column for column in range(len(headings)) if any(row[column] for row in rows)]
     return Table([headings[c] for c in used], [[row[c] for c in used] for row in rows])
@@ -107,18 +119,34 @@ def next_orders(result: Result) -> Table:
 
 def luck_facts(result: Result) -> list[Fact]:
     luck = result.luck
-    if luck.timing_gain is None:
+    if luck.p_value is None:
         return []
 
     def yearly(value: float | None, signed: bool = True) -> str:
         return f"{percent(value, signed)} a year"
 
     return [
-        Fact("Timing gain", yearly(luck.timing_gain), "Before costs, beyond what the same exposure earns on average bars."),
-        Fact("Latest third", yearly(luck.latest_third_gain), "The same gain lately. An edge that has faded shows here."),
-        Fact("Costs", yearly(luck.cost_drag, False), "What trading and borrowing took. An edge must exceed it."),
-        Fact("Detectable edge", yearly(luck.detectable_gain, False), "The true gain that this much data would reveal 4 times in 5."),
-    ]  # fmt: skip
+        Fact(
+            "Timing gain",
+            yearly(luck.timing_gain),
+            "Before costs, beyond what the same exposure earns on average bars.",
+        ),
+        Fact(
+            "Latest third",
+            yearly(luck.latest_third_gain),
+            "The same gain lately. An edge that has faded shows here.",
+        ),
+        Fact(
+            "Costs",
+            yearly(luck.cost_drag, False),
+            "What trading and borrowing took. An edge must exceed it.",
+        ),
+        Fact(
+            "Detectable edge",
+            yearly(luck.detectable_gain, False),
+            "The true gain that this much data would reveal 4 times in 5.",
+        ),
+    ]
 
 
 def learned(result: Result) -> list[Learned]:

@@ -49,7 +49,7 @@ def gain(value: float | None) -> str:
 
 
 def money(value: float | None) -> str:
-    return number(value, 0 if value is None or abs(value) >= 1000 else 2)
+    return number(value, 2 if value and abs(value) < 100 else 0)
 
 
 def price(value: float) -> str:
@@ -74,17 +74,21 @@ def format_of(column: pd.Series) -> Callable[[Any], str]:
 
 
 STATISTICS = (
-    Statistic("Total return", "total_return", gain, "Gain over the window, after costs.", "median_return"),
-    Statistic("Yearly return", "cagr", gain, "The same gain as a compound yearly rate.", "median_cagr"),
-    Statistic("Sharpe ratio", "sharpe", number, "Return above cash for each unit of risk.", "median_sharpe"),
-    Statistic("Max drawdown", "max_drawdown", percent, "The deepest fall from a peak.", "median_drawdown"),
-    Statistic("Volatility", "volatility", percent, "Yearly standard deviation of returns."),
+    Statistic(
+        "Total return", "total_return", gain, "Gain over the window, after costs.", "median_return"
+    ),
+    Statistic("Yearly return", "cagr", gain, "The same, as a compound rate.", "median_cagr"),
+    Statistic("Sharpe ratio", "sharpe", number, "Return above cash, over risk.", "median_sharpe"),
+    Statistic(
+        "Max drawdown", "max_drawdown", percent, "The deepest fall from a peak.", "median_drawdown"
+    ),
+    Statistic("Volatility", "volatility", percent, "Yearly standard deviation."),
     Statistic("Final equity", "final_equity", money, "The account at the last close."),
     Statistic("Trades", "trades", "{:,}".format, "Positions, from entry to exit."),
     Statistic("Winning trades", "win_rate", percent, "The share that gained, after costs."),
     Statistic("Time in market", "exposure", percent, "The share of bars with a position."),
-    Statistic("Costs paid", "costs_paid", money, "Commission, tax and slippage, in money."),
-)  # fmt: skip
+    Statistic("Costs paid", "costs_paid", money, "Commission, tax and slippage."),
+)
 
 
 def subject(tickers: list[str]) -> str:
@@ -103,12 +107,17 @@ def setting(result: Result) -> list[Fact]:
         Fact("Prices", f"{data.source}, {data.first} to {data.last}, adjusted"),
         Fact("Window", f"{window.start} to {window.end}, {counted(window.bars, 'bar')}"),
         Fact("Costs", costs_text(result.costs, shorts)),
-        Fact("Cash", f"{money(result.costs.cash)} at the start; cash rate {_rate(result.costs.cash_rate)}"),
-    ]  # fmt: skip
+        Fact(
+            "Cash",
+            f"{money(result.costs.cash)} at the start; cash rate {_rate(result.costs.cash_rate)}",
+        ),
+    ]
 
 
 def costs_text(costs: Charges, shorts: bool = False) -> str:
-    parts = [f"{costs.commission_bps:g} bps commission and {costs.slippage_bps:g} bps slippage each way"]  # fmt: skip
+    parts = [
+        f"{costs.commission_bps:g} bps commission and {costs.slippage_bps:g} bps slippage each way"
+    ]
     if costs.min_fee:
         parts.append(f"minimum fee {costs.min_fee:g}")
     if costs.sell_tax_bps:
@@ -144,10 +153,11 @@ def baselines(record: RunRecord) -> list[Fact]:
     random, bought, facts = record.random_purchase, record.purchases, []
     if random.percentile is not None:
         text = (
-            f"beat {percent(random.percentile)} of {random.runs:,} runs of its own trades on random "
-            f"days; 9 in 10 of those returned {gain(random.low_return)} to {gain(random.high_return)}"
+            f"it beat {percent(random.percentile)} of {random.runs:,} runs of its own trades on "
+            f"random days; 9 in 10 of those returned {gain(random.low_return)} to "
+            f"{gain(random.high_return)} (their medians are in the table above)"
         )
-        meaning = "The table shows their medians. This rank is not a p-value: the luck test gives that."  # fmt: skip
+        meaning = "This rank is not a p-value: the luck test gives that."
         facts.append(Fact("Random purchase", text, meaning))
     elif record.metrics.trades:
         facts.append(Fact("Random purchase", "no rank: its trades fit on no other days"))
@@ -172,11 +182,11 @@ def luck_evidence(record: RunRecord) -> list[Fact]:
     luck, facts = record.luck, []
     if luck.p_value is not None:
         text = (
-            f"{luck.matches:,} of {counted(luck.reruns, 'rerun')} on mirrored markets timed as "
-            f"well or better: p = {luck.p_value:.2g}"
+            f"p = {luck.p_value:.2g}: {luck.matches:,} of {counted(luck.reruns, 'rerun')} on "
+            "mirrored markets timed as well or better"
         )
         if luck.p_adjusted is not None:
-            text += f", or {luck.p_adjusted:.2g} allowing for all that were compared"
+            text += f"; p = {luck.p_adjusted:.2g} allowing for all that were compared"
         meaning = "p is how often luck alone does this well. An edge needs 0.05 or less."
         facts.append(Fact("Luck test", text, meaning))
     if record.intervals:

@@ -5,11 +5,10 @@ in another process. It calls the parts of `quantstats.reports.html` one by one: 
 drawn once instead of three times, and a part that cannot be made does not take the rest with it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from math import ceil
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
@@ -18,15 +17,14 @@ import pandas as pd
 from markupsafe import Markup
 
 from backtests.report import figures
+from backtests.report.tear_sheet_plots import plot_makers
 
 if TYPE_CHECKING:
     from backtests.result import Result
 
 STRATEGY, BUY_AND_HOLD = "Strategy", "Buy and hold"
 _MOST_PERIODS = 50_000
-_MOST_YEARS_PLOTTED = 100
 _WORST_DRAWDOWNS = 10
-_WIDTH = 7.2
 _PLOT_STYLE = {"axes.grid": True, "xtick.major.size": 0, "ytick.major.size": 0}
 # What quantstats raises when there is too little to compute or to draw.
 _DEGENERATE = (ValueError, IndexError, KeyError, TypeError, ArithmeticError)
@@ -85,7 +83,7 @@ def tear_sheet(curves: Curves) -> Sheet:
             "metrics": partial(_metrics, quantstats, own, other, cash, curves, per_year),
             "years": partial(_years, quantstats, own, other),
             "drawdowns": partial(_drawdowns, quantstats, own),
-            **_plot_makers(quantstats, own, other, curves, per_year),
+            **plot_makers(quantstats.plots, own, other, per_year, curves.cash_rate),
         }
         for name, make in makers.items():
             # quantstats takes returns for prices if none is negative and one is above 100%.
@@ -171,6 +169,8 @@ def _metrics(
         if table.loc["Sharpe", one.name] != "-":
             sharpe = quantstats.stats.sharpe(one - cash, periods=per_year)
             table.loc["Sharpe", one.name] = f"{sharpe:z.2f}"
+        if one.min() < -1:  # it has no yearly rate for a debt
+            table.loc[["CAGR﹪", "All-time (ann.)"], one.name] = "-100%"
     return table.drop(["Start Period", "End Period"])
 
 
@@ -189,58 +189,3 @@ def _drawdowns(quantstats: Any, own: pd.Series) -> pd.DataFrame:
         table.loc[table.index[-1], "end"] = "not yet"
     worst = table.sort_values("max drawdown", kind="stable").head(_WORST_DRAWDOWNS)
     return worst[["start", "end", "max drawdown", "days"]]
-
-
-def _plot_makers(
-    quantstats: Any, own: pd.Series, other: pd.Series | None, curves: Curves, per_year: float
-) -> dict[str, Callable[[], Markup | None]]:
-    plots, half_year = quantstats.plots, ceil(per_year / 2)
-    rolling = {"period": half_year, "periods_per_year": per_year}
-    above_cash = {**rolling, "rf": curves.cash_rate}
-    windows = {"window1": half_year, "window2": ceil(per_year)}
-    paired, rolls = other is not None, 1 < half_year < len(own)
-    yearly = curves.years <= _MOST_YEARS_PLOTTED
-
-    def heat_map(**look: Any) -> Any:
-        del look["subtitle"]
-        return _in_red_and_blue(plots.monthly_heatmap(own, cbar=False, returns_label=own.name, **look))  # fmt: skip
-
-    wanted: list[tuple[str, bool, float, Callable[..., Any]]] = [
-        ("cumulative returns", True, 4, partial(plots.returns, own, other)),
-        ("log returns", True, 3.4, partial(plots.log_returns, own, other)),
-        ("volatility-matched returns", paired, 3.4, partial(plots.returns, own, other, match_volatility=True)),
-        ("yearly returns", yearly, 3.4, partial(plots.yearly_returns, own, other)),
-        ("distribution of monthly returns", True, 3.4, partial(plots.histogram, own, other)),
-        ("summed returns", yearly, 2.8, partial(plots.daily_returns, own, other)),
-        ("rolling beta", paired and rolls, 2.8, partial(plots.rolling_beta, own, other, **windows)),
-        ("rolling volatility", rolls, 2.8, partial(plots.rolling_volatility, own, other, **rolling)),
-        ("rolling Sharpe ratio", rolls, 2.8, partial(plots.rolling_sharpe, own, **above_cash)),
-        ("rolling Sortino ratio", rolls, 2.8, partial(plots.rolling_sortino, own, **above_cash)),
-        ("longest drawdowns", True, 3.4, partial(plots.drawdowns_periods, own, title=own.name)),
-        ("underwater plot", True, 2.8, partial(plots.drawdown, own)),
-        ("monthly returns", yearly, 3.4, heat_map),
-        ("return quantiles", yearly, 3.4, partial(plots.distribution, own, title=own.name)),
-    ]  # fmt: skip
-
-    def draw(name: str, suits: bool, height: float, plot: Callable[..., Any]) -> Markup | None:
-        if not suits:
-            return None
-        look = {"fontname": "sans-serif", "subtitle": False, "ylabel": "", "show": False}
-        figure = plot(figsize=(_WIDTH, height), **look)
-        figure.set_layout_engine(None)  # it is laid out already; an engine would draw it twice
-        return figures.image(figure, f"quantstats: {name}")
-
-    return {entry[0]: partial(draw, *entry) for entry in wanted}
-
-
-def _in_red_and_blue(figure: Any) -> Any:
-    """Its heat map runs from red to green, which many readers cannot tell apart."""
-    axes = figure.axes[0]
-    mesh = axes.collections[0]
-    reach = float(np.abs(mesh.get_array()).max()) or 1.0
-    mesh.set_cmap(figures.DIVERGING)
-    mesh.set_clim(-reach, reach)
-    axes.grid(False)
-    for label, value in zip(axes.texts, mesh.get_array().compressed(), strict=True):
-        label.set(color="white" if abs(value) > 0.6 * reach else "black", size=9)
-    return figure

@@ -113,7 +113,7 @@ def years_table(sheet: Sheet) -> Table | None:
     if sheet.years is None:
         return None
     formats = {STRATEGY: _in_percent, BUY_AND_HOLD: _in_percent, "Multiplier": number}
-    return frame_table(sheet.years.reset_index(names="Year"), formats)
+    return frame_table(sheet.years.rename(index=str).reset_index(names="Year"), formats)
 
 
 def drawdowns_table(sheet: Sheet) -> Table | None:

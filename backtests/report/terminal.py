@@ -36,7 +36,11 @@ def figures(result: Result) -> RenderableType:
     if lines := [*summary.baselines(result), *_profit_by_ticker(result)]:
         parts.append(facts(lines))
     if notes := summary.notes(result):
-        parts.append(Padding(facts(Fact("Note", note) for note in notes), (bool(lines), 0, 0, 0), expand=False))  # fmt: skip
+        parts.append(
+            Padding(
+                facts(Fact("Note", note) for note in notes), (bool(lines), 0, 0, 0), expand=False
+            )
+        )
     return Group(*parts, "")
 
 
@@ -48,7 +52,9 @@ def verdict(result: RunRecord) -> RenderableType:
     if result.luck.failures:  # the notes were printed before the luck test ran
         failed = f"{result.luck.failures} failed, and count against it: {result.luck.first_failure}"
         lines.append(Fact("Reruns", failed))
-    panel = Panel(sentence, title=heading, title_align="left", border_style=colour, width=_TEXT_WIDTH)  # fmt: skip
+    panel = Panel(
+        sentence, title=heading, title_align="left", border_style=colour, width=_TEXT_WIDTH
+    )
     return Group(panel, facts(lines), "") if lines else Group(panel, "")
 
 

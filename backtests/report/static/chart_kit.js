@@ -7,7 +7,7 @@ const PRINT_WIDTH = 690;
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 const formatter = (options) => new Intl.NumberFormat("en", options).format;
 const fixed = (digits) => ({ minimumFractionDigits: digits, maximumFractionDigits: digits });
-const money = (value) => formatter(fixed(Math.abs(value) >= 1000 ? 0 : 2))(value);
+const money = (value) => formatter(fixed(Math.abs(value) >= 100 ? 0 : 2))(value);
 const price = (value) => formatter(fixed(value >= 10 ? 2 : 5))(value);
 const percent = formatter({ style: "percent", signDisplay: "negative", ...fixed(1) });
 const gain = (digits) => formatter({ style: "percent", signDisplay: "exceptZero", ...fixed(digits) });
@@ -19,6 +19,12 @@ const numberTick = (value) =>
 const stamp = (seconds) =>
   new Date(seconds * 1000).toISOString().slice(0, 19).replace("T", " ").replace(" 00:00:00", "");
 const DAY = 86400;
+
+function unpacked({ first, unit, steps }) {
+  let milliseconds = first;
+  return steps.map((step) => (milliseconds += step * unit) / 1000);
+}
+
 const TIME_TICKS = [
   [365 * DAY, "{YYYY}", null, null, null, null, null, null, 1],
   [28 * DAY, "{MMM}", "\n{YYYY}", null, null, null, null, null, 1],
@@ -32,7 +38,23 @@ function axis(more) {
   return { stroke: MUTED, font: `12px ${FONT}`, labelFont: `12px ${FONT}`, grid, ticks: { show: false }, gap: 6, ...more };
 }
 
-const timeAxis = () => axis({ values: TIME_TICKS, size: 38, space: 62 });
+// Daily bars get no ticks within a day.
+function timeAxis(times) {
+  const finest = times.every((time) => time % DAY === 0) ? DAY : 0;
+  const space = (_, __, min, max, width) => Math.max(max - min > 800 * DAY ? Math.max(40, width / 14) : 70, (0.99 * width * finest) / (max - min));
+  return axis({ values: TIME_TICKS, size: 38, space });
+}
+
+// Round ticks for a log scale, as many as fit.
+function roundLevels(_, __, low, high) {
+  const ratio = high / low;
+  const steps = ratio < 1.5 ? [...Array(180).keys()].map((n) => 1 + n / 20) : ratio < 4 ? [1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8] : ratio < 300 ? [1, 2, 5] : [1];
+  const levels = [];
+  for (let power = Math.floor(Math.log10(low)); 10 ** power <= high; power += 1) {
+    levels.push(...steps.map((step) => step * 10 ** power).filter((level) => level >= low && level <= high));
+  }
+  return levels.filter((_, position) => position % Math.ceil(levels.length / 9) === 0);
+}
 
 const valueAxis = (format, more) =>
   axis({

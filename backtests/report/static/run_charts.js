@@ -1,6 +1,9 @@
 // The run page's charts. They draw the numbers that they are given.
 const data = JSON.parse(document.getElementById("chart-data").textContent);
 const { colours } = data;
+for (const series of [data.equity, data.equity.band, ...data.prices]) {
+  if (series) series.time = unpacked(series.time);
+}
 const holderOf = (name) => document.getElementById(`${name}-chart`);
 
 // The band is known on a sample of the dates, and runs straight between them.
@@ -23,7 +26,7 @@ function equityChart({ time, values, band, benchmark }) {
   const bands = [];
   if (band) {
     const [low, median, high] = ["low", "median", "high"].map((name) => between(time, band.time, band[name]));
-    const about = formatter({ maximumSignificantDigits: 3 });
+    const about = (value) => money(Number(value.toPrecision(3)));
     const range = (chart, _, __, index) => {
       const at = index ?? chart.series[0].idxs?.[1];
       return at == null ? "" : `${about(low[at])} to ${about(high[at])}`;
@@ -56,13 +59,12 @@ function equityChart({ time, values, band, benchmark }) {
     holder.chart?.destroy();
     holder.replaceChildren();
     const y = logarithmic ? { distr: 3, range: (_, low, high) => [low / 1.1, high * 1.1] } : {};
-    const roundOnly = (_, ticks) => ticks.map((tick) => (highest / lowest < 8 || /^[125]e/.test(tick.toExponential(0)) && (highest / lowest < 1e4 || tick.toExponential(0)[0] === "1") ? tick : null));
     const chart = draw(
       holder,
-      340,
+      350,
       {
         scales: { y },
-        axes: [timeAxis(), valueAxis(numberTick, logarithmic ? { filter: roundOnly } : {})],
+        axes: [timeAxis(time), valueAxis(numberTick, logarithmic ? { splits: roundLevels, filter: (_, ticks) => ticks } : {})],
         series: [timeSeries(), ...lines.map(([series]) => ({ ...series }))],
         bands,
         cursor: { y: false, points: { show: false } },
@@ -85,7 +87,7 @@ function drawdownChart({ time, falls }) {
   const holder = holderOf("drawdown");
   const options = {
     scales: { y: { range: (_, low) => [Math.min(low * 1.05, -0.001), 0] } },
-    axes: [timeAxis(), valueAxis(percentTick)],
+    axes: [timeAxis(time), valueAxis(percentTick)],
     series: [
       timeSeries(),
       line("Buy and hold", colours.held, percent),
@@ -134,7 +136,7 @@ function priceChart(tickers) {
         ctx.closePath();
         ctx.fillStyle = buys ? colours.strategy : SELL;
         ctx.fill();
-        ctx.stroke();
+        if (size > 3) ctx.stroke();
       };
       for (const trade of visible) {
         arrow(trade.entry, trade.entryPrice, trade.side === "long");
@@ -168,7 +170,7 @@ function priceChart(tickers) {
 
   const options = {
     scales: { y: { range: priceRange } },
-    axes: [timeAxis(), valueAxis(numberTick)],
+    axes: [timeAxis(shown().time), valueAxis(numberTick)],
     series: [timeSeries(), line("Close", "#39424e", price, { width: 1.1 })],
     hooks: { drawAxes: [shade], draw: [mark], setCursor: [describe] },
   };
@@ -178,7 +180,10 @@ function priceChart(tickers) {
   const key = element("p", { className: "key" });
   const sign = (textContent, colour) => element("span", { textContent, style: `color:${colour}` });
   key.append(sign("\u25b2", colours.strategy), " buy  ", sign("\u25bc", SELL), " sell");
-  if (tickers.some(({ thinned }) => thinned)) key.append(". The line is thinned to the highest and lowest close of each stretch.");
+  if (tickers.some((one) => tradesOf(one).some(({ side }) => side === "short"))) {
+    key.append("  ", sign("\u25a0", `${colours.strategy}55`), " long  ", sign("\u25a0", `${SELL}55`), " short");
+  }
+  if (tickers.some(({ thinned }) => thinned)) key.append("   The line is thinned to the highest and lowest close of each stretch.");
   holder.append(key);
 
   list.onchange = () => {
@@ -187,7 +192,7 @@ function priceChart(tickers) {
   };
 
   document.querySelector("#trades tbody")?.addEventListener("click", ({ target }) => {
-    const [ticker, , entry, , exit] = [...(target.closest("tr")?.cells ?? [])].map((cell) => cell.textContent);
+    const [ticker, entry, exit] = [...(target.closest("tr")?.cells ?? [])].map((cell) => cell.textContent);
     const position = tickers.findIndex((one) => one.ticker === ticker);
     if (position < 0 || !getSelection().isCollapsed) return;
     list.selectedIndex = position;
@@ -217,7 +222,7 @@ function luckChart({ real, width, centres, counts }) {
     series: [{}, bars("Reruns that did worse", "#b9c0c9", { size: [0.92] }), bars("As well or better", "#566070", { size: [0.92] })],
     hooks: { draw: [(chart) => markAt(chart, real, `This strategy: ${real.toFixed(2)}`)] },
   };
-  draw(holderOf("luck"), 250, options, [centres, side(false), side(true)]);
+  draw(holderOf("luck"), 270, options, [centres, side(false), side(true)]);
 }
 
 function yearsChart({ years, strategy, held }) {
