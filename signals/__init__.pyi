@@ -1,3 +1,4 @@
+from .arrays import ArraySignal as ArraySignal
 from .base import Signal as Signal
 from .base import UniverseSignal as UniverseSignal
 from .mining.diversified import ClusterPicks as ClusterPicks

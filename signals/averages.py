@@ -1,19 +1,34 @@
-"""A moving average that is quick enough to be asked for thousands of times in a sweep."""
+"""Moving averages on arrays, quick enough to be asked for thousands of times in a sweep."""
 
 import numpy as np
-import pandas as pd
 
-from signals.compiled import compiled_in_place
+from signals.compiled import compiled, compiled_in_place
+
+_ROUNDING = 1e-12
 
 
-def moving_average(prices: pd.Series | np.ndarray, window: int) -> np.ndarray:
-    """The mean of the last `window` prices, which must have no gaps. NaN until there are so many."""
+def moving_average(prices: np.ndarray, window: int) -> np.ndarray:
+    """The mean of the last `window` prices, which must have no NaN. NaN until there are enough."""
     if window < 1:
         raise ValueError(f"A moving average needs a window of 1 or more, not {window}.")
-    values = prices.to_numpy() if isinstance(prices, pd.Series) else prices
+    values = np.array(prices, float)
     means = np.empty(len(values))
-    _average(np.array(values, float), min(window, len(values) + 1), means)
+    _average(values, min(window, len(values) + 1), means)
     return means
+
+
+@compiled
+def side_of(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """1 where `one` is above `other`, -1 below, 0 if only rounding parts them; NaN stays NaN."""
+    if len(one) != len(other):
+        raise ValueError("side_of needs two arrays of the same length.")
+    sides = np.empty(len(one))
+    for row in range(len(one)):
+        gap, level = one[row] - other[row], _ROUNDING * abs(other[row])
+        side = 1.0 if gap > level else 0.0
+        side = -1.0 if gap < -level else side
+        sides[row] = gap if np.isnan(gap) else side
+    return sides
 
 
 @compiled_in_place
@@ -24,9 +39,11 @@ def _average(values: np.ndarray, window: int, means: np.ndarray) -> None:
     step, share = 4 * window + 64, 1 / window
     for first in range(window - 1, len(values), step):
         total = 0.0
-        for row in range(first - window + 1, first + 1):
-            total += values[row]
+        for value in values[first - window + 1 : first + 1]:
+            total += value
         means[first] = total * share
-        for row in range(first + 1, min(first + step, len(values))):
-            total += values[row] - values[row - window]
-            means[row] = total * share
+        entering, leaving = values[first + 1 : first + step], values[first + 1 - window :]
+        written = means[first + 1 :]
+        for row in range(len(entering)):
+            total += entering[row] - leaving[row]
+            written[row] = total * share

@@ -49,12 +49,12 @@ def compare_command(
     progress, screen = TerminalProgress(), console()
     with plugin_output(json):
         contest = measure_all(strategies or None, data, settings, progress)
-        if not json:
+        early = screen.is_terminal and not (json or settings["quick"])
+        if early:  # someone is watching, and the luck tests take a while
             screen.print(comparison_figures(contest.comparison))
         comparison = contest.judged(progress).with_tuning()
     if not json:
-        if not settings["quick"]:
-            screen.print(comparison_table(comparison))
+        screen.print((comparison_table if early else comparison_figures)(comparison))
         screen.print(comparison_verdict(comparison))
     with progress.task("Writing the reports"):
         folder = out or new_run_folder("compare", *comparison.tickers[:3])

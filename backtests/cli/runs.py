@@ -49,11 +49,8 @@ def runs_command(
 
         console().print(past_runs_table(runs[:last], folder))
         more = f" The {last} newest are shown; see --last." if len(runs) > last else ""
-        print(
-            printable(
-                f"{counted(len(runs), 'run')} in {folder}.{more} Repeat one with: backtests run --from {folder}/FOLDER"
-            )
-        )
+        print(printable(f"{counted(len(runs), 'run')} in {folder}.{more}"))
+        print(printable(f"To repeat a single run: backtests run --from {folder / 'FOLDER'}"))
     if runs and (html or open_page):
         from backtests.report.search_pages import runs_page
 

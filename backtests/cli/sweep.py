@@ -27,7 +27,7 @@ def sweep_command(
 
     \b
     Examples:
-      backtests sweep --strategy sma_cross --ticker MSFT --param fast=5:50:5 --param slow=100,150,200
+      backtests sweep --strategy sma_cross --ticker MSFT --param fast=5:50:5 --param slow=100,200
       backtests sweep --strategy sma_cross --ticker MSFT --param fast=2:100 --param slow=10:300 \\
         --param stop_loss=none,0.1 --where "fast<slow" --samples 500 --holdout 2016-01-01
     """

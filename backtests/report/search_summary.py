@@ -51,9 +51,9 @@ def search_facts(search: SearchRecord) -> list[Fact]:
     if search.invalid:
         tried += f"; {search.invalid:,} not valid"
     picking = (
-        f"every {search.stretch_bars:,} bars, the best {objective_name(search)} so far; it switched "
-        f"{counted(len(search.picks) - 1, 'time')}, and since {search.picks[-1].date} holds "
-        f"{params_text(search.picks[-1].params)}"
+        f"every {search.stretch_bars:,} bars, the best {objective_name(search)} so far; it "
+        f"switched {counted(len(search.picks) - 1, 'time')}, and since {search.picks[-1].date} "
+        f"holds {params_text(search.picks[-1].params)}"
     )
     facts = [
         Fact("Searched", f"{tried}; {search.window.start} to {search.window.end}"),
@@ -133,14 +133,15 @@ def _value_cell(value: Any) -> Cell:
 
 def comparison_title(comparison: ComparisonRecord) -> str:
     names = comparison.strategies
-    return f"{', '.join(names) if len(names) < 3 else f'{len(names)} strategies'} on {subject(comparison.tickers)}"
+    rivals = " and ".join(names) if len(names) < 3 else f"{len(names)} strategies"
+    return f"{rivals} on {subject(comparison.tickers)}"
 
 
 def comparison_setting(comparison: ComparisonRecord) -> list[Fact]:
     spans: dict[str, dict[str, None]] = {}
     for cell in comparison.cells:
         if cell.data and cell.window:
-            text = f"{cell.data.source}; window {cell.window.start} to {cell.window.end}"
+            text = f"{cell.window.start} to {cell.window.end}; prices: {cell.data.source}"
             spans.setdefault(text, {})[cell.ticker] = None
     costs = comparison.costs
     cash = f"{money(costs.cash)} at the start; cash rate {percent(costs.cash_rate)} a year"
@@ -196,7 +197,7 @@ def comparison_notes(comparison: ComparisonRecord) -> list[Fact]:
         if cell.error:
             failed.setdefault(cell.error, []).append(f"{cell.strategy} on {cell.ticker}")
         facts |= dict.fromkeys(
-            Fact("Note", note) for note in (cell.data.notes if cell.data else ())
+            Fact(cell.ticker, note) for note in (cell.data.notes if cell.data else ())
         )
         ours = sum(other.ticker == cell.ticker and not other.error for other in comparison.cells)
         if cell.tuning and cell.tuning.configurations > ours:
@@ -215,27 +216,27 @@ def past_runs(runs: Sequence["PastRun"], folder: Path) -> Table:
     def within(path: str) -> str:
         return Path(path).relative_to(folder).as_posix()
 
+    figures: dict[str, tuple[str, Callable[[Any], str]]] = {
+        "Return": ("total_return", gain),
+        "Buy and hold": ("buy_and_hold_return", gain),
+        "Sharpe": ("sharpe", number),
+        "p": ("p_value", "{:.2g}".format),
+    }
     rows = [
         [
             Cell(within(run.folder), path=run.report and within(run.report)),
-            Cell(
-                run.strategy + (f" ({run.kind} of {run.configurations:,})" * (run.kind == "sweep"))
+            Cell(verdict=run.verdict),
+            *(
+                Cell() if run[key] is None else figure_cell(run[key], shown)
+                for key, shown in figures.values()
             ),
+            Cell(run.kind if run.kind == "run" else f"{run.kind} of {run.configurations:,}"),
             Cell(params_text(run.params)),
+            Cell(run.strategy),
             Cell(subject(run.tickers)),
             Cell(f"{run.start} to {run.end}"),
-            *(
-                Cell() if run[field] is None else figure_cell(run[field], shown)
-                for field, shown in (
-                    ("total_return", gain),
-                    ("buy_and_hold_return", gain),
-                    ("sharpe", number),
-                    ("p_value", "{:.2g}".format),
-                )
-            ),
-            Cell(verdict=run.verdict),
         ]
         for run in runs
     ]
-    headings = ["Folder", "Strategy", "Parameters", "Tickers", "Window", "Return", "Buy and hold", "Sharpe", "p", "Verdict"]  # fmt: skip
-    return Table(headings, rows)
+    details = ["Kind", "Parameters", "Strategy", "Tickers", "Window"]
+    return Table(["Folder", "Verdict", *figures, *details], rows)

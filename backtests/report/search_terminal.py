@@ -61,8 +61,8 @@ def comparison_text(comparison: ComparisonRecord) -> str:
 
 
 def past_runs_table(runs: Sequence["PastRun"], folder: Path) -> Table:
-    """The folder's name holds the strategy and tickers, and stays whole so that it can be copied."""
-    hidden = ("Strategy", "Tickers", "Window", "Buy and hold", "Sharpe")
+    """A folder's name holds the strategy and tickers. It stays whole, so that it can be copied."""
+    hidden = ("Kind", "Strategy", "Tickers", "Window", "Buy and hold", "Sharpe")
     table = table_of(search_summary.past_runs(runs, folder), hidden)
     for column in table.columns:
         column.no_wrap = column.header != Text("Parameters")

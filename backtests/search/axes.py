@@ -1,4 +1,4 @@
-"""Reads the values to try for a parameter: `5:50:5`, `100,150,200`, a list, a range or one value."""
+"""Reads the values to try for a parameter: `5:50:5`, `100,200`, a list, a range or one value."""
 
 import json
 from collections.abc import Iterable, Mapping, Sized

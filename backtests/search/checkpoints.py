@@ -94,7 +94,7 @@ class ResumingWorkers(Workers):
 def resuming_workers(
     workers: Workers, search: Search, market: Market, progress: Progress, *settings: Any
 ) -> ResumingWorkers:
-    code = _code_of(search)  # now, since a file may be edited while the sweep runs
+    started = time.time_ns()
 
     @cache
     def key() -> str | None:
@@ -102,6 +102,9 @@ def resuming_workers(
 
         pipeline, grid = search.pipeline, search.grid
         if grid.plugin.spec is None:  # made in Python, from code and globals that we cannot see
+            return None
+        code = _code_of(search)
+        if any(started < changed < time.time_ns() for _, changed in code):  # edited as it ran
             return None
         prices = market.sha256, market.tickers, market.true_open, market.unadjusted
         extras = [(extra.name, extra.is_price, extra.table) for extra in market.extras]

@@ -123,8 +123,8 @@ def measure_all(
     keys = [(label, ticker) for ticker in markets for label in entrants]
     if len(keys) > MOST_CELLS:
         raise InputError(
-            f"That is {len(keys):,} runs, and the limit is {MOST_CELLS:,}. Pick fewer with --ticker, "
-            "or trade them as one portfolio with `backtests run`."
+            f"That is {len(keys):,} runs, and the limit is {MOST_CELLS:,}. Pick fewer with "
+            "--ticker, or trade them as one portfolio with `backtests run`."
         )
 
     def each(label: str, task: Callable[[Any], Any], cells: dict[Key, Any]) -> dict[Key, Any]:
@@ -242,10 +242,13 @@ def _verdict(results: dict[Key, Result]) -> tuple[Verdict, str]:
     allowing = f"allowing for the {tested} tested"
     return verdict, {
         "edge": f"Probably skill, even {allowing}: {named}.",
-        "eaten_by_costs": f"None is worth trading at these costs. Timing beats luck, {allowing}, but costs take the gain: {named}.",
+        "eaten_by_costs": (
+            f"None is worth trading at these costs. Timing beats luck, {allowing}, but costs take "
+            f"the gain: {named}."
+        ),
         "no_evidence": f"Do not count on any of them: {allowing}, no timing can be told from luck.",
         "too_few_trades": "Too little to judge: none traded often enough to be tested for luck.",
-        "not_tested": "Not tested for luck, so do not rely on the ranking: the best of many looks good by chance.",
+        "not_tested": "Not tested for luck, so do not rely on the ranking yet.",
     }[verdict]
 
 

@@ -1,4 +1,4 @@
-"""The strategies and markets of a comparison. One that cannot be had is a `Failure`, not the end."""
+"""The strategies and markets of a comparison. One that cannot be had is a `Failure`."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -61,22 +61,24 @@ def entrants_of(strategies: Any, options: Options) -> dict[str, Entrant | Failur
 
 
 def _labelled(strategies: Any) -> list[tuple[str | None, Any]]:
+    given: list[tuple[str | None, Any]] = []
     if isinstance(strategies, Mapping):
         given = [(str(label), strategy) for label, strategy in strategies.items()]
     else:
-        many = isinstance(strategies, list | tuple)
-        items = MINED_MODELS if strategies is None else strategies if many else [strategies]
-        given = []
-        for item in items:
-            parts = (
-                item.split(",") if isinstance(item, str) and not os.path.isfile(item) else [item]
-            )  # noqa: PTH113
-            for part in (part.strip() if isinstance(part, str) else part for part in parts):
-                if part != "" and (None, part) not in given:
-                    given.append((None, part))  # type: ignore[arg-type]
+        items = MINED_MODELS if strategies is None else strategies
+        for item in items if isinstance(items, list | tuple) else [items]:
+            for strategy in _split(item):
+                if (None, strategy) not in given:
+                    given.append((None, strategy))
     if not given:
         raise InputError("Name the strategies to compare, as in --strategy bias_tree,sma_cross.")
-    return given  # type: ignore[return-value]
+    return given
+
+
+def _split(item: Any) -> list[Any]:
+    if not isinstance(item, str) or os.path.isfile(item):  # noqa: PTH113 (a long name is no error)
+        return [item]
+    return [name.strip() for name in item.split(",") if name.strip()]
 
 
 def _shared_out(params: Mapping[str, Any], plugins: dict[str, Plugin]) -> dict[str, dict[str, Any]]:

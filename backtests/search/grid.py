@@ -14,6 +14,7 @@ from backtests.search.axes import values_of
 from backtests.search.condition import condition_of
 from strategies.core.parameters import plain, replace_paths
 from strategies.core.plugin import Plugin
+from strategies.core.trading import Trading
 
 MOST_COMBINATIONS = 250_000
 _DRAWS_A_SAMPLE = 100
@@ -30,13 +31,57 @@ class Axis:
         return self.path.partition(".")[0]
 
 
+class Builder:
+    """Validates each distinct signal and set of trading rules once. Raises `InputError`."""
+
+    def __init__(self, plugin: Plugin, axes: tuple[Axis, ...]) -> None:
+        self.base, self.axes, self._made = plugin, axes, dict[tuple[Any, ...], Any]()
+        self._fields = {
+            root: [
+                (column, axis.path.partition(".")[2], axis.values)
+                for column, axis in enumerate(axes)
+                if axis.root == root
+            ]
+            for root in ("signal", "trading", "params")
+        }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Builder, (self.base, self.axes)  # a worker makes only the ones that it needs
+
+    def part(self, root: str, picks: Any) -> Any:
+        fields = self._fields[root]
+        key = (root, *[picks[column] for column, _, _ in fields])
+        if key not in self._made:
+            changes = {name: values[picks[column]] for column, name, values in fields}
+            base = self.base
+            self._made[key] = (
+                base.with_params(
+                    {f"params.{name}": value for name, value in changes.items()}
+                ).params
+                if root == "params"
+                else replace_paths(getattr(base, root), changes, base.name)
+            )
+        return self._made[key]
+
+    def plugin(self, picks: Any) -> Plugin:
+        return replace(self.base, **{root: self.part(root, picks) for root in self._fields})
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """Combination c takes value `picks[c, a]` of axis a. Those that share a signal are adjacent."""
 
-    plugin: Plugin  # with the fixed parameters set
-    axes: tuple[Axis, ...]
+    builder: Builder
     picks: np.ndarray
+
+    @property
+    def plugin(self) -> Plugin:
+        """With the fixed parameters set."""
+        return self.builder.base
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return self.builder.axes
 
     def __len__(self) -> int:
         return len(self.picks)
@@ -58,46 +103,19 @@ class Grid:
         }
 
     def plugin_at(self, number: int) -> Plugin:
-        return Builder(self.plugin, self.axes).plugin(self.picks[number].tolist())
+        return self.builder.plugin(self.picks[number].tolist())
+
+    def signal_at(self, number: int) -> Any:
+        return self.builder.part("signal", self.picks[number].tolist())
+
+    def trading_at(self, number: int) -> Trading:
+        return self.builder.part("trading", self.picks[number].tolist())
 
     def plugins(self) -> Iterator[Plugin]:
-        return map(Builder(self.plugin, self.axes).plugin, self.picks.tolist())
+        return map(self.builder.plugin, self.picks.tolist())
 
     def part(self, numbers: range) -> "Grid":
         return replace(self, picks=self.picks[numbers.start : numbers.stop])
-
-
-class Builder:
-    """Validates each distinct signal and set of trading rules once. Raises `InputError`."""
-
-    def __init__(self, plugin: Plugin, axes: tuple[Axis, ...]) -> None:
-        self._plugin, self._made = plugin, dict[tuple[Any, ...], Any]()
-        self._fields = {
-            root: [
-                (column, axis.path.partition(".")[2], axis.values)
-                for column, axis in enumerate(axes)
-                if axis.root == root
-            ]
-            for root in ("signal", "trading", "params")
-        }
-
-    def part(self, root: str, picks: Any) -> Any:
-        fields = self._fields[root]
-        key = (root, *[picks[column] for column, _, _ in fields])
-        if key not in self._made:
-            changes = {name: values[picks[column]] for column, name, values in fields}
-            base = self._plugin
-            self._made[key] = (
-                base.with_params(
-                    {f"params.{name}": value for name, value in changes.items()}
-                ).params
-                if root == "params"
-                else replace_paths(getattr(base, root), changes, base.name)
-            )
-        return self._made[key]
-
-    def plugin(self, picks: Any) -> Plugin:
-        return replace(self._plugin, **{root: self.part(root, picks) for root in self._fields})
 
 
 @dataclass(frozen=True)
@@ -150,7 +168,7 @@ def select(
     table = np.array(kept, np.int32)
     signal_first = sorted(range(len(axes)), key=lambda at: axes[at].root != "signal")
     table = table[np.lexsort(table.T[signal_first[::-1]])]
-    return Selection(Grid(plugin, axes, table), size, ruled_out, invalid, first_invalid)
+    return Selection(Grid(builder, table), size, ruled_out, invalid, first_invalid)
 
 
 def _axes(plugin: Plugin, params: Mapping[str, Any]) -> tuple[Plugin, tuple[Axis, ...]]:

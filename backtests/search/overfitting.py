@@ -42,7 +42,7 @@ def deflated_sharpe(returns: np.ndarray, sharpes: np.ndarray) -> float:
 
 
 def overfitting_probability(totals: np.ndarray, squares: np.ndarray, bars: np.ndarray) -> float:
-    """How often the best Sharpe ratio in half of the blocks is no better than the median in the rest.
+    """How often the best Sharpe ratio in half the blocks is at or below the median in the rest.
 
     This is the cross-validation of Bailey, Borwein, Lopez de Prado and Zhu (2017), over every way
     to halve the blocks. The sums of returns and of their squares are combinations x blocks.

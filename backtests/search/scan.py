@@ -1,29 +1,27 @@
 """Runs every combination of a grid on one window, in batches that any worker can take."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from backtests.engine.pipeline import NoTargets, Pipeline, Run
+from backtests.engine.pipeline import Pipeline
 from backtests.engine.window import Window
 from backtests.evidence.luck import hushed
 from backtests.parallel import Workers
 from backtests.progress import Progress
-from backtests.search.grid import Builder, Grid
+from backtests.search.grid import Grid
+from backtests.search.members import GridSignals, is_quick, run_of
 from backtests.search.objectives import objective_of
 from backtests.search.scores import FIGURES, SQUARES, TOTAL, Scores, score_account, score_changes
 from feeds.frequency import bars_per_year
-from feeds.market import Market
-from signals.base import Signal
-from signals.model import Model
-from signals.targets import AnySignal, Targets, compute_targets
+from signals.targets import Targets
 from strategies.core.inputs import changes_of, first_target
 from strategies.core.rules import Changes
+from strategies.core.trading import Trading
 
 BLOCKS = 16  # of the window, for the probability of overfitting
 _BATCH_COMBINATIONS, _BATCH_CELLS = 256, 1_000_000
@@ -99,11 +97,6 @@ def scan(
     return Late(latest) if latest > stage.window.start else whole
 
 
-def is_quick(signal: AnySignal | None) -> bool:
-    """Whether it is a plain rule, of which many make one task."""
-    return isinstance(signal, Signal) and not isinstance(signal, Model)
-
-
 def _spans(stage: Stage, grid: Grid, known: dict[int, Targets]) -> Iterator[range]:
     """A signal that is still to be computed is never split between batches."""
     starts, compiled = grid.signal_starts.tolist(), stage.pipeline.engine == "compiled"
@@ -147,19 +140,17 @@ def _scan_batch(stage: Stage, batch: Batch) -> Scan | Late:
 
 def _compiled(stage: Stage, batch: Batch) -> Scores | Late:
     grid, window = batch.grid, stage.window
-    market, builder = reusing_bars(window.market), Builder(grid.plugin, grid.axes)
+    market = window.market
+    signals = GridSignals(grid, market)
     by_rules: dict[int, tuple[list[int], list[Changes]]] = {}
-    latest, rows, starts = window.start, grid.picks.tolist(), grid.signal_starts.tolist()
+    latest, starts = window.start, grid.signal_starts.tolist()
     for first, stop in zip(starts, [*starts[1:], len(grid)], strict=True):
-        targets = batch.known.get(first) or targets_of(grid, first, market, builder)
+        targets = batch.known.get(first) or signals(first)
         for number in range(first, stop):
-            trading = builder.part("trading", rows[number])
-            row = first_target(targets, trading)
-            if row is None or row > window.start:
-                latest = max(
-                    latest,
-                    run_of(stage.pipeline, grid, number, market, targets).account.window.start,
-                )
+            trading = grid.trading_at(number)
+            if not _has_started(targets, trading, window.start):
+                alone = run_of(stage.pipeline, grid, number, market, targets)
+                latest = max(latest, alone.account.window.start)
             numbers, changes = by_rules.setdefault(id(trading), ([], []))
             numbers.append(number)
             changes.append(changes_of(targets, trading, market, window.start))
@@ -167,11 +158,16 @@ def _compiled(stage: Stage, batch: Batch) -> Scores | Late:
         return Late(latest)
     scores = Scores(np.empty((len(grid), len(FIGURES))), np.empty((len(grid), len(stage.marks), 5)))
     for numbers, changes in by_rules.values():
-        trading = builder.part("trading", rows[numbers[0]])
+        trading = grid.trading_at(numbers[0])
         scores.figures[numbers], scores.tallies[numbers] = score_changes(
             window, changes, trading, stage.marks
         )
     return scores
+
+
+def _has_started(targets: Targets, trading: Trading, row: int) -> bool:
+    first = first_target(Targets(targets.values[row : row + 1], targets.share), trading)
+    return first is not None and first <= row
 
 
 def _in_backtrader(stage: Stage, batch: Batch) -> Scores | Late:
@@ -181,49 +177,3 @@ def _in_backtrader(stage: Stage, batch: Batch) -> Scores | Late:
     if account.window.start > window.start:
         return Late(account.window.start)
     return score_account(account, stage.marks)
-
-
-def targets_of(grid: Grid, number: int, market: Market, builder: Builder | None = None) -> Targets:
-    signal = (builder or Builder(grid.plugin, grid.axes)).part(
-        "signal", grid.picks[number].tolist()
-    )
-    with _blamed_on(grid, number):
-        return compute_targets(signal, market)
-
-
-def run_of(
-    pipeline: Pipeline, grid: Grid, number: int, market: Market, targets: Targets | None = None
-) -> Run:
-    """One combination by itself. Its signal is computed unless `targets` is given."""
-    own = replace(pipeline, plugin=grid.plugin_at(number))
-    with _blamed_on(grid, number):
-        return own(market) if targets is None else own.trade(market, targets)
-
-
-@contextmanager
-def _blamed_on(grid: Grid, number: int) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        values = ", ".join(f"{name}={value}" for name, value in grid.values_at(number).items())
-        if isinstance(error, NoTargets):
-            raise NoTargets(f"With {values}: {error}") from None
-        error.add_note(f"This happened with {values}.")
-        raise
-
-
-class _ReusingBars(Market):
-    """Signals get a copy-on-write view of the bars, so one table can serve them all."""
-
-    @cached_property
-    def _tables(self) -> dict[str | None, pd.DataFrame]:
-        return {}
-
-    def bars(self, ticker: str | None = None) -> pd.DataFrame:
-        if ticker not in self._tables:
-            self._tables[ticker] = super().bars(ticker)
-        return self._tables[ticker]
-
-
-def reusing_bars(market: Market) -> Market:
-    return _ReusingBars(**{name: getattr(market, name) for name in Market.__dataclass_fields__})

@@ -38,9 +38,9 @@ class Scores(NamedTuple):
 def score_signals(signals: Any, data: Any = None, **options: Unpack[Options]) -> pd.DataFrame:
     """Total return, Sharpe ratio, deepest drawdown and trades for each of many given signals.
 
-    `signals` is a DataFrame or an array of dates x signals for one ticker. Row t is the target known
-    at the close of t, as a `Signal` returns it. All share one window, from the latest first target
-    or `start`. `params` sets trading rules. Given signals cannot be checked for look-ahead or luck.
+    `signals` is a DataFrame or an array of dates x signals for one ticker. Row t is the target
+    known at the close of t, as a `Signal` returns it. All share one window, from the latest first
+    target or `start`. `params` sets trading rules. Nothing is checked for look-ahead or luck.
 
         score_signals(table, "MSFT", params={"stop_loss": 0.1}, commission_bps=1)
     """
@@ -161,16 +161,21 @@ def _tally(
     total = squares = loss_squares = 0.0
     peak, kept, first = equity[0], 1.0, 1
     for number in range(len(marks)):
-        for bar in range(first, marks[number] + 1):
+        closes, before, interest = (
+            equity[first : marks[number] + 1],
+            equity[first - 1 :],
+            cash_return[first:],
+        )
+        for bar in range(len(closes)):
             if kept <= 0:  # no return means anything after ruin
                 break
-            excess = equity[bar] / equity[bar - 1] - 1 - cash_return[bar]
+            excess = closes[bar] / before[bar] - 1 - interest[bar]
             total += excess
             squares += excess * excess
             loss_squares += excess * min(excess, 0.0)
-            peak = max(peak, equity[bar])
-            if equity[bar] < kept * peak:
-                kept = equity[bar] / peak
+            peak = max(peak, closes[bar])
+            if closes[bar] < kept * peak:
+                kept = closes[bar] / peak
         first, tally = marks[number] + 1, tallies[number]
         tally[TOTAL], tally[SQUARES], tally[LOSS_SQUARES] = total, squares, loss_squares
         tally[GROWTH], tally[DRAWDOWN] = equity[first - 1] / equity[0], kept - 1

@@ -24,9 +24,10 @@ from backtests.runner import Measured, assemble, period_of
 from backtests.search import overfitting
 from backtests.search.checkpoints import ResumingWorkers, resuming_workers
 from backtests.search.grid import Grid, Selection, select
+from backtests.search.members import run_of
 from backtests.search.options import SweepOptions
 from backtests.search.records import Combination, Pick, SearchRecord
-from backtests.search.scan import BLOCKS, run_of
+from backtests.search.scan import BLOCKS
 from backtests.search.scores import figure_table
 from backtests.search.sweep_result import SweepResult
 from backtests.search.switching import trade_in_turn
@@ -37,8 +38,9 @@ from strategies.core.discovery import load_plugin
 from strategies.core.parameters import plain
 
 QUICK_RANDOM_RUNS = 500
+_QUICK_GUARD = replace(EVERY_RUN, most=80)
 _GUARDED_IN_FULL = 24  # a grid with no more distinct signals than this has them all checked
-_GLANCE = Depth(least=2, most=6, seconds=0.05)
+_GLANCE = Depth(least=2, most=4, seconds=0.05)
 
 
 def sweep(strategy: Any, data: Any = None, **options: Unpack[SweepOptions]) -> SweepResult:
@@ -103,7 +105,7 @@ def search_grid(
     with peeks_reported(plugin.name):
         found = search.find(market, workers, progress, keep_returns=not quick)
         with progress.task("Checking for look-ahead"):
-            _guard(search, found, market)
+            _guard(search, found, market, _QUICK_GUARD if quick else EVERY_RUN)
 
     latest = replace(pipeline, plugin=grid.plugin_at(found.legs[-1].number))
     origin = _origin(grid, data, options)
@@ -126,7 +128,7 @@ def search_grid(
     return Searched(result, replace(measured, rerun=search), found, workers)
 
 
-def _guard(search: Search, found: Found, market: Market) -> None:
+def _guard(search: Search, found: Found, market: Market, depth: Depth) -> None:
     """The best in depth. A glance at every pick and, since a peek may need a value, at the ends."""
     grid, numbers = search.grid, [leg.number for leg in found.legs]
     few = len(grid.signal_starts) <= _GUARDED_IN_FULL
@@ -142,7 +144,7 @@ def _guard(search: Search, found: Found, market: Market) -> None:
                 run = pipeline.trade(market, found.known[signal])
             else:
                 run = pipeline(market, keep_walks=True)
-        guard(pipeline, market, run, _GLANCE if seen else EVERY_RUN)
+        guard(pipeline, market, run, _GLANCE if seen else depth)
         seen.add(key)
 
 

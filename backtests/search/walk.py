@@ -15,18 +15,9 @@ from backtests.errors import InputError
 from backtests.evidence.luck import hushed
 from backtests.parallel import Workers
 from backtests.progress import SILENT, Progress
-from backtests.search.grid import Builder, Grid
-from backtests.search.scan import (
-    BLOCKS,
-    Late,
-    Scan,
-    Stage,
-    is_quick,
-    reusing_bars,
-    run_of,
-    scan,
-    targets_of,
-)
+from backtests.search.grid import Grid
+from backtests.search.members import GridSignals, is_quick, run_of
+from backtests.search.scan import BLOCKS, Late, Scan, Stage, scan
 from backtests.search.switching import Leg, copy_in_turn, spliced, trade_in_turn
 from backtests.text import stamp
 from feeds.frequency import usual_bars_per_year
@@ -97,8 +88,7 @@ class Search:
         return self.stretch_bars or int(np.clip(half_year, _LEAST_STRETCH_BARS, STRETCH_BARS))
 
     def rules_of(self, legs: list[Leg]) -> list[tuple[int, Trading]]:
-        builder, picks = Builder(self.grid.plugin, self.grid.axes), self.grid.picks
-        return [(leg.first, builder.part("trading", picks[leg.number].tolist())) for leg in legs]
+        return [(leg.first, self.grid.trading_at(leg.number)) for leg in legs]
 
     def _seen(self, market: Market) -> Market:
         if self.holdout is None:
@@ -150,9 +140,9 @@ class Search:
         bars, stretch = len(window) - 1, self.stretch(window.market)
         if bars <= stretch and self.holdout is None:
             raise InputError(
-                f"All combinations share only {bars:,} bars, from {stamp(window.index[0])}, and the "
-                f"first {stretch:,} serve only to pick one. Use more history, shorter warm-ups or "
-                "a smaller --stretch-bars."
+                f"All combinations share only {bars:,} bars, from {stamp(window.index[0])}, and "
+                f"the first {stretch:,} serve only to pick one. Use more history, shorter warm-ups "
+                "or a smaller --stretch-bars."
             )
         picks = np.r_[np.arange(stretch, bars, stretch), bars]
         a_block = min(_MOST_PERIODS_A_BLOCK, bars // BLOCKS)
@@ -173,11 +163,9 @@ class Search:
                 return run_of(pipeline, grid, number, market, targets)
 
             return copy_in_turn(window, legs, own_run)
-        shared = reusing_bars(market)
+        compute = GridSignals(grid, market)
         signals = [Leg(leg.first, grid.first_with_signal_of(leg.number)) for leg in legs]
-        targets = spliced(
-            signals, lambda n: known.get(n) or targets_of(grid, n, shared), market.close.shape
-        )
+        targets = spliced(signals, lambda n: known.get(n) or compute(n), market.close.shape)
         return Run(trade_in_turn(window, targets, self.rules_of(legs)), targets)
 
 
@@ -189,6 +177,5 @@ def extremes(grid: Grid) -> list[int]:
 
 
 def _all_targets(market: Market, grid: Grid) -> list[Targets]:
-    market, builder = reusing_bars(market), Builder(grid.plugin, grid.axes)
     with hushed():
-        return [targets_of(grid, number, market, builder) for number in range(len(grid))]
+        return list(map(GridSignals(grid, market), range(len(grid))))
