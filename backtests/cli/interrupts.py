@@ -1,6 +1,5 @@
 """Ctrl-C and SIGTERM end a command by an exception, which stops workers and removes drafts."""
 
-import _thread
 import signal
 import sys
 import threading
@@ -21,7 +20,7 @@ class _Stopped(SystemExit):
 def interruptible() -> Iterator[None]:
     """Exit quietly with 128 plus the signal's number, whatever a library makes of the exception."""
     received: list[tuple[int, float]] = []
-    left = threading.Event()
+    left, main_thread = threading.Event(), threading.get_ident()
 
     def stop(number: int, frame: FrameType | None) -> None:
         if not received:
@@ -36,7 +35,10 @@ def interruptible() -> Iterator[None]:
     def repeat(number: signal.Signals) -> None:
         # A bare `except:`, a finaliser or a callback from C swallows the exception.
         while not left.wait(_REPEAT_SECONDS):
-            _thread.interrupt_main(number)
+            if sys.platform == "win32":
+                signal.raise_signal(number)
+            else:  # aimed at the main thread, to wake it
+                signal.pthread_kill(main_thread, number)
 
     before = {
         number: signal.signal(number, stop)
