@@ -26,6 +26,7 @@ class Result(RunRecord):
     cash_returns: pd.Series = Field(exclude=True)  # what idle cash earned on each bar
     explanations: SkipValidation[list[Explanation]] = Field(exclude=True)
     market: SkipValidation[Market] = Field(exclude=True)
+    sheet: Any = Field(default=None, exclude=True)  # the tear sheet, if it was made ahead
 
     def to_json(self) -> str:
         return json_text(self)
@@ -48,7 +49,7 @@ class Result(RunRecord):
         if self.verdict != "not_tested" if report is None else report:
             from backtests.report.run_page import run_page
 
-            (folder / "report.html").write_text(run_page(self), "utf-8")
+            (folder / "report.html").write_text(run_page(self, self.sheet), "utf-8")
 
     def __str__(self) -> str:
         from backtests.report.terminal import summary_text

@@ -1,7 +1,9 @@
 """A backtest from start to finish: the figures first, and then the verdict on them."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -56,6 +58,14 @@ class Measured:
     held: Account
     rerun: Callable[[Market], Run]
     options: Options
+
+    def sheet_meanwhile(self) -> AbstractContextManager[Callable[[], Any]]:
+        """The tear sheet needs no verdict, so another core can draw it during `judged`."""
+        if self.options["quick"]:
+            return nullcontext(lambda: None)
+        from backtests.report.tear_sheet import curves_of, tear_sheet
+
+        return Workers(self.options["jobs"]).meanwhile(partial(tear_sheet, curves_of(self.result)))
 
     def judged(self, progress: Progress = SILENT, workers: Workers | None = None) -> Result:
         options, result = self.options, self.result

@@ -49,11 +49,15 @@ def run(
     screen = console()
     with plugin_output(json):
         measured = measure(strategy, data, checked(options), progress)
-        if not json:
-            screen.print(terminal.figures(measured.result))
-        result = with_tuning(measured.judged(progress))
     if not json:
-        screen.print(terminal.verdict(result))
+        screen.print(terminal.figures(measured.result))
+    with measured.sheet_meanwhile() as sheet:
+        with plugin_output(json):
+            result = with_tuning(measured.judged(progress))
+        if not json:
+            screen.print(terminal.verdict(result))
+        with progress.task("Drawing the tear sheet"):
+            result = result.updated(sheet=sheet())
     if past is not None:
         changes = "; ".join(differences(past, result))
         progress.say(

@@ -125,8 +125,10 @@ class FreshPool(LocalPool):
         )
 
     def warm_up(self) -> Iterator[Any]:
-        rehearsals = [self.submit(self.call_for(0)) for _ in range(self.size)]
-        while self.job.left and not any(rehearsal.done() for rehearsal in rehearsals):
+        # A first item is slow, for its imports, so the workers begin on those needed last.
+        positions = range(self.job.done, len(self.job.items))[-self.size :]
+        last = self.sent_ahead = [self.send(position) for position in positions]
+        while self.job.left > len(last) and not any(sent.done() for sent in last):
             yield self.job.run_next()
 
 

@@ -30,10 +30,11 @@ class Pool(AutoBatchingMixin, ParallelBackendBase):
         super().__init__(nesting_level=0)
         self.job, self.size = job, size
         self.submitting = threading.Lock()
+        self.sent_ahead: list[Future[Any]] = []  # the job's last items
 
     def outcomes(self) -> Iterator[Any]:
         """The outcomes of the items that are left."""
-        positions = range(self.job.done, len(self.job.items))
+        positions = range(self.job.done, len(self.job.items) - len(self.sent_ahead))
         parallel = Parallel(self.size, backend=self, return_as="generator")
         answers = parallel((self.ask, (position,), {}) for position in positions)
         try:
@@ -42,9 +43,13 @@ class Pool(AutoBatchingMixin, ParallelBackendBase):
         finally:
             with warnings.catch_warnings(action="ignore"):  # about the tasks that a stop drops
                 answers.close()
+        yield from map(self.outcome_of, self.sent_ahead)
 
-    def call_for(self, position: int) -> Callable[[], bytes | None]:
-        return partial(self.ask, position)
+    def send(self, position: int) -> Future[Any]:
+        return self.submit(partial(self.ask, position))
+
+    def outcome_of(self, sent: Future[Any]) -> Any:
+        return self.job.receive(self.retrieve_result(sent))
 
     def check(self) -> None:
         """Called for each second without an answer. Raise if none will come."""

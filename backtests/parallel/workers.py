@@ -72,18 +72,18 @@ class Workers:
             return
         from backtests.parallel.local import Unavailable, pool_kinds
 
-        job, sent = Job(call, [task]), None
+        sent = None
 
         def result() -> Outcome:
             with suppress(BrokenExecutor):
                 if sent is not None:
-                    return job.receive(pool.retrieve_result(sent))
+                    return pool.outcome_of(sent)
             return task()
 
-        with closing(pool_kinds()[0](job, 1)) as pool:
+        with closing(pool_kinds()[0](Job(call, [task]), 1)) as pool:
             with suppress(Unavailable):
                 pool.start()
-                sent = pool.submit(pool.call_for(0))
+                sent = pool.send(0)
             yield result
 
 

@@ -151,6 +151,14 @@ def test_a_sweep_equals_the_local_one(address, plugin, nodes):
     assert local.luck.reruns and busy_workers(nodes)
 
 
+def test_a_comparison_equals_the_local_one(address, plugin, nodes):
+    strategies = [plugin, "sma_cross"]
+    local = backtests.compare(strategies, BARS, jobs=1, reruns=19)
+    remote = backtests.compare(strategies, BARS, scheduler=address, reruns=19)
+    pd.testing.assert_frame_equal(remote.table, local.table, check_exact=True)
+    assert [cell.error for cell in remote.cells] == [None, None] and busy_workers(nodes)
+
+
 def test_a_worker_killed_midway_changes_nothing(address, plugin, nodes):
     (fuse := nodes / "first" / "fuse").touch()
     remote = backtest(plugin, BARS, scheduler=address, reruns=99).luck

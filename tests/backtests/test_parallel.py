@@ -190,6 +190,19 @@ def test_this_process_works_while_fresh_ones_start(without_fork, monkeypatch):
     assert pids.count(HERE) > 1
 
 
+@pytest.mark.parametrize("count", [3, 8])
+def test_each_item_runs_once_while_fresh_workers_start(count, without_fork, monkeypatch):
+    def task(item):
+        time.sleep(0.05)
+        with Path("log").open("a") as log:
+            log.write(str(item))
+        return item
+
+    monkeypatch.setattr(local.FreshPool, "WORTH_SECONDS", 0)
+    assert list(Workers(2).map(task, range(count))) == list(range(count))
+    assert sorted(map(int, Path("log").read_text())) == list(range(count))
+
+
 def test_a_task_that_cannot_travel_runs_here(without_fork):
     lock = threading.Lock()
     assert spread(lambda item: lock.locked() or os.getpid(), range(3)) == [HERE] * 3
