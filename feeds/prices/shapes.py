@@ -44,6 +44,8 @@ def prices_in(table: Table, ticker: str) -> Prices:
         prices.quotes = [_listed(_quotes(table, name, roles)) for name, roles in by_ticker.items()]
         fields = ", ".join(next(iter(by_ticker.values())))
         prices.understood["columns"] = f"{fields} for each of {counted(len(by_ticker), 'ticker')}"
+        if odd := [name for name in by_ticker if not re.fullmatch(_TICKER_LIKE, name)]:
+            prices.notes.append(f"Took {some(odd)} for tickers. If they are not, add --columns.")
         return prices
     roles = _named_roles(table) if table.has_header else _roles_by_position(table)
     prices.understood["columns"] = ", ".join(f"{role} = {name}" for role, name in roles.items())
@@ -96,6 +98,8 @@ def _wide_closes(table: Table) -> dict[str, Roles]:
     frame, names = table.frame, _figures(table.frame)
     if not table.has_header or len(names) < 2 or holds_bars(table):
         return {}
+    if any(role_of(name) == "ticker" and name not in names for name in frame):
+        return {}
     known = [name for name in names if role_of(name)]
     are_tickers = np.mean([bool(re.fullmatch(_TICKER_LIKE, name)) for name in names]) > 0.8
     if are_tickers and len(known) * 2 > len(names):
@@ -138,10 +142,25 @@ def _named_roles(table: Table) -> Roles:
             f"{table.name} has no closing price among {some(frame) or 'its columns'}. "
             f"Name it with --columns close=NAME, or name them all with {_EXAMPLE}."
         )
+    if "open" not in roles and roles.keys() >= {"high", "low"}:
+        _refuse_garbled_open(table, frame[roles["low"]], frame[roles["high"]])
     ticker = claims.get("ticker", [None])[0]
     if ticker and (is_sure(ticker) or frame.index.has_duplicates or key(ticker) == "code"):
         roles["ticker"] = ticker
     return roles
+
+
+def _refuse_garbled_open(table: Table, low: pd.Series, high: pd.Series) -> None:
+    """A heading in an unknown language or encoding must not cost the user the opens."""
+    for name in _figures(table.frame):
+        if (
+            not (name.isascii() or role_of(name))
+            and table.frame[name].between(low, high).mean() > 0.9
+        ):
+            raise InputError(
+                f"{table.name} has no open, unless it is {name!r}. Say so with --columns "
+                f"'open={name}', or save the file as UTF-8 if that heading looks garbled."
+            )
 
 
 def _settled(roles: Roles) -> Roles:
@@ -236,7 +255,9 @@ def _listed(quotes: Quotes) -> Quotes:
 def _by_ticker(table: Table, quotes: Quotes, column: str) -> list[Quotes]:
     cells = table.frame[column]
     codes, written = pd.factorize(cells.astype("Int64") if cells.dtype.kind == "f" else cells)
-    spellings = [printable(name).lstrip("'").upper() for name in tidy(pd.Series(written)).fillna("")]
+    spellings = [
+        printable(name).lstrip("'").upper() for name in tidy(pd.Series(written)).fillna("")
+    ]
     merged, names = pd.factorize(np.array(spellings, dtype=object), sort=True)
     if len(names) == 1:
         return [replace(quotes, ticker=names[0])]

@@ -55,7 +55,7 @@ def find_suspects(quotes: Quotes, *, knows_splits: bool, vouched: bool) -> list[
     is_slow = Interval.of(quotes.stamps).length > DAY
     suspects: list[Suspect] = []
     undoing = -1
-    for row in rows:
+    for row in rows.tolist():
         move, size, ratio = moves[row], _size(moves[row]), None
         quoted_move = move * quotes.values["factor"][row - 1] / quotes.values["factor"][row]
         undone = row + 1 < len(moves) and _size(move * moves[row + 1]) < size**0.25

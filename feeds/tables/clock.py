@@ -44,7 +44,7 @@ def parse_clock(text: pd.Series) -> pd.Series:
     codes, uniques = pd.factorize(text.fillna("0"))
     times = pd.Series(uniques)
     if times.str.fullmatch(r"\d{1,6}").sum() > (times == "0").sum():
-        digits = times[times.str.isdigit()].str.len().max()
+        digits = times[times.str.fullmatch(r"\d{1,6}")].str.len().max()
         packed = times.str.zfill(digits + digits % 2).str.ljust(6, "0")
         times = packed.str.replace(r"^(\d\d)(\d\d)(\d\d)$", r"\1:\2:\3", regex=True)
     pattern = r"^(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap])?\.?m?\.?$"

@@ -33,10 +33,10 @@ def open_file(path: Path) -> tuple[bytes | pd.DataFrame, str]:
     with _damage_reported("file"), path.open("rb") as file:
         _check_size(path.stat().st_size, MAX_BYTES)
         content = file.read(path.stat().st_size or MAX_BYTES)  # a pipe has no size
-    limit = min(MAX_BYTES, max(_SMALL_BYTES, MAX_SWELLING * len(content)))
+    limit = _unpacked_limit(len(content))
     packing = ""
     if content.startswith(b"\x1f\x8b"):
-        content, packing = _gunzip(content, limit), "gzip, "
+        content, packing = _gunzip(content), "gzip, "
     elif content.startswith(b"PK\x03\x04"):
         with _damage_reported("workbook or zip file"), zipfile.ZipFile(io.BytesIO(content)) as zip_:
             _check_size(sum(member.file_size for member in zip_.infolist()), limit)
@@ -54,6 +54,10 @@ def check_cells(count: int) -> None:
         raise InputError(
             f"it has over {MAX_CELLS:,} cells, the limit. Split it into smaller files."
         )
+
+
+def _unpacked_limit(packed_size: int) -> int:
+    return min(MAX_BYTES, max(_SMALL_BYTES, MAX_SWELLING * packed_size))
 
 
 def _check_size(size: int, limit: int) -> None:
@@ -80,12 +84,12 @@ def _damage_reported(kind: str) -> Iterator[None]:
         raise InputError(f"it is not a readable {kind} ({cause!r}). Save it again.") from error
 
 
-def _gunzip(packed: bytes, limit: int) -> bytes:
-    content = io.BytesIO()
-    with _damage_reported("gzip file"), gzip.open(io.BytesIO(packed)) as file:
+def _gunzip(packed: bytes) -> bytes:
+    source, content = io.BytesIO(packed), io.BytesIO()
+    with _damage_reported("gzip file"), gzip.open(source) as file:
         while block := file.read(2**22):
             content.write(block)
-            _check_size(content.tell(), limit)
+            _check_size(content.tell(), _unpacked_limit(source.tell()))
     return content.getvalue()
 
 
@@ -131,7 +135,9 @@ def _decode(content: bytes) -> tuple[bytes, str]:
     """The first lines tell the encoding."""
     end = content.find(b"\n", _SAMPLE_BYTES)
     sample = content if end < 0 else content[: end - (content[end - 1] == 0) * (end % 2)]
-    match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=0.9).best()
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10)
+    # Its ranking is made for prose, and in a table it can put valid UTF-8 second.
+    match = min(matches, key=lambda one: one.encoding != "utf_8", default=None)
     if match is None:
         raise InputError("it is not text, xlsx or Parquet. Save it as CSV (UTF-8).")
     encoding = "utf_8" if match.encoding == "ascii" else match.encoding

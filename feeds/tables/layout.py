@@ -1,4 +1,4 @@
-"""Where the table lies in a text: its separator, title, header rows and first row of data."""
+"""Where the table lies in a text: its separator, and the cells under its header."""
 
 import csv
 import io
@@ -14,8 +14,8 @@ import pyarrow
 
 from feeds.errors import InputError
 from feeds.tables import numbers
-from feeds.tables.dates import is_date_like
 from feeds.tables.files import check_cells
+from feeds.tables.header import PLAIN, find_header
 from feeds.tables.names import SKIP, Columns, distinct, rename, role_of
 
 MAX_COLUMNS = 20_000
@@ -23,10 +23,8 @@ MAX_COLUMNS = 20_000
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _SAMPLE_LINES = 120
 _TAIL_BYTES = 4096
-_EMPTY, _TEXT, _NUMBER, _DATE = range(4)
 _ARFF_ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""")
 _ARROW_TEXT = pd.ArrowDtype(pyarrow.large_string())  # pandas reads this thrice as fast as "str"
-_PLAIN = re.compile(rf"(?!0\d){numbers.PLAIN}")
 _CROSSES_A_THOUSAND = r"(?<!\S)(?:\d{3} 1\.\d{3}|1\.\d{3} \d{3})(?!\S)"  # 998, then 1.002
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d:\d\d)?")
 
@@ -88,14 +86,7 @@ def _split_delimited(
 ) -> Cells:
     separator = _separator(lines)
     rows = _rows(lines, separator)
-    kinds = _kinds(rows)
-    first = _first_data_row(rows, kinds)
-    body_width = int((kinds[first:] != _EMPTY).any(axis=0).nonzero()[0].max(initial=0)) + 1
-    header = _header_row(rows[:first], body_width)
-    names = [""] * body_width if header is None else _names(rows[:first], header)
-    if len(names) == body_width - 1 and kinds[first, 0] == _DATE and _lacks_date_name(names):
-        names = ["", *names]  # R writes no heading over its row names
-    names += [""] * (min(len(rows[header or 0]), body_width) - len(names))
+    first, header, names = find_header(rows)
     tail = text[-_TAIL_BYTES:].decode(errors="ignore").split("\n")[1:]
     width = max(len(names), *(len(row) for row in rows[first:] + _rows(tail, separator)))
     names = distinct(names)
@@ -197,102 +188,6 @@ def _rows(lines: list[str], separator: str) -> list[list[str]]:
     return rows
 
 
-def _kinds(rows: list[list[str]]) -> np.ndarray:
-    kinds = {"": _EMPTY}
-    unclear = []
-    for cell in {cell for row in rows for cell in row} - {""}:
-        if _PLAIN.fullmatch(cell):
-            kinds[cell] = _NUMBER
-        elif is_date_like(cell):
-            kinds[cell] = _DATE
-        elif re.search(r"\d", cell):
-            unclear.append(cell)
-        else:
-            kinds[cell] = _EMPTY if cell.lower() in numbers.MISSING else _TEXT
-    if unclear:
-        are_numbers = numbers.is_number(numbers.bare(numbers.tidy(pd.Series(unclear))))
-        kinds |= dict(zip(unclear, np.where(are_numbers, _NUMBER, _TEXT), strict=True))
-    width = max(1, *map(len, rows))
-    return np.array([[kinds[cell] for cell in row] + [_EMPTY] * (width - len(row)) for row in rows])
-
-
-def _first_data_row(rows: list[list[str]], kinds: np.ndarray) -> int:
-    filled = (kinds != _EMPTY).sum(axis=1)
-    first = _first_with_figures(rows, kinds)
-    if first is None:  # a table of words, or a header alone
-        first = int(np.argmax(filled >= np.median(filled[filled > 0]))) + 1 if filled.any() else 1
-    if not filled[first:].any():
-        raise InputError("it has no rows of data. Export it again, with a wider range of dates.")
-    return first
-
-
-def _first_with_figures(rows: list[list[str]], kinds: np.ndarray) -> int | None:
-    """The first row that holds dates and numbers where the rows below it do."""
-    has_figures = (kinds >= _NUMBER).any(axis=1)
-    dates, figures, words = (
-        (kinds[has_figures] == kind).sum(axis=0) for kind in (_DATE, _NUMBER, _TEXT)
-    )
-    is_date = (dates > np.maximum(words, figures)) & (dates + words >= 0.8 * has_figures.sum())
-    is_figure = (figures >= np.maximum(words, 1)) & ~is_date
-    is_mostly_words = has_figures.sum() * 2 < ((kinds != _EMPTY).sum(axis=1) > 1).sum()
-    if not is_date.any() and (not is_figure.any() or (is_mostly_words and len(rows) > 20)):
-        return None
-    anchor = int(np.argmax(is_date if is_date.any() else is_figure))
-    numeric, wordy = ((kinds[:, is_figure] == kind).sum(axis=1) for kind in (_NUMBER, _TEXT))
-    fits: np.ndarray = (kinds[:, anchor] == (_DATE if is_date.any() else _NUMBER)) & (
-        numeric >= wordy
-    )
-    named = [n for n, row in enumerate(rows) if not has_figures[n] and _known_names(row) > 1]
-    if named and fits[named[0] :].sum() > fits[: named[0]].sum():
-        fits[: named[0]] = False  # a title may hold a date or a number
-    if not fits.any():
-        return None
-    first = int(np.argmax(fits))
-    while first > 1 and not wordy[first - 1] and (kinds[first - 2] != _EMPTY).sum() > 1:
-        above = rows[first - 1]  # data too, if only its date is missing or mistyped
-        label = above[anchor] if anchor < len(above) else ""
-        is_data = numeric[first - 1] if is_date.any() else (kinds[first - 1] != _EMPTY).any()
-        if not is_data or (label and not re.search(r"\d", label)):
-            break
-        first -= 1
-    return first
-
-
-def _known_names(row: list[str]) -> int:
-    return sum(role_of(cell) is not None for cell in row)
-
-
-def _header_row(head: list[list[str]], width: int) -> int | None:
-    """Of the rows above the data, the one that names most columns. A title is too short."""
-    scores = {
-        number: (_known_names(row[1:]), _known_names(row), len(set(row) - {""}), number)
-        for number, row in enumerate(head)
-        if _known_names(row) > 1 or sum(map(bool, row)) >= max(width - 1, 1) * 0.6
-        if not re.fullmatch(r"sep=.?", row[0])
-    }
-    return max(scores, key=lambda number: scores[number], default=None)
-
-
-def _names(head: list[list[str]], header: int) -> list[str]:
-    """Repeated names (Close, Close) are joined to the row that tells them apart (MSFT, IBM)."""
-    names = list(head[header])
-    while len(names) > 1 and not names[-1]:
-        names.pop()
-    given = [name for name in names if name]
-    if len(set(given)) < len(given):
-        for row in head:
-            if len(row) >= len(names):
-                groups = pd.Series(row[1 : len(names)], dtype="str").replace("", None).ffill()
-                joined = [f"{a} {b}" for a, b in zip(names[1:], groups.fillna(""), strict=True)]
-                if len(set(joined)) == len(joined) and row is not head[header]:
-                    return ["", *joined]
-    return names
-
-
-def _lacks_date_name(names: list[str]) -> bool:
-    return bool(names[0]) and role_of(names[0]) in ("open", "high", "low", "close", None)
-
-
 def _plain_columns(body: list[list[str]], names: list[str], separator: str) -> set[int]:
     """The columns that pandas may read as numbers by itself, which is much quicker."""
     cells = "\n".join(cell for row in body for cell in row)
@@ -303,6 +198,6 @@ def _plain_columns(body: list[list[str]], names: list[str], separator: str) -> s
         for column, name in enumerate(names)
         if role_of(name) not in ("date", "time", "ticker")
         and any(sample := [row[column] for row in body if len(row) > column])
-        and all(_PLAIN.fullmatch(cell) or cell.lower() in numbers.MISSING for cell in sample)
+        and all(PLAIN.fullmatch(cell) or cell.lower() in numbers.MISSING for cell in sample)
         and not re.search(_CROSSES_A_THOUSAND, " ".join(sample))
     }

@@ -14,7 +14,8 @@ Columns = str | Sequence[str] | Mapping[str, str | int] | None
 _SYNONYMS = {
     "date": """date dates datetime timestamp dt tradedate tradingdate tradingday pricedate asofdate
         observationdate sasdate businessdate quotedate navdate dlycaldt caldt datadate opentime
-        gmttime localtime yyyymmdd dtyyyymmdd yyyymm yymmdd timeperiod tradedt traddt datum fecha
+        timeopen gmttime localtime yyyymmdd dtyyyymmdd yyyymm yymmdd timeperiod tradedt traddt
+        datum fecha
         data tarih ngày tanggal dato päivämäärä дата 日期 交易日期 交易日 年月日 年月 日付 날짜 일자
         | unix unixtimestamp epoch period day month quarter week year""",
     "time": "time hour zeit uhrzeit heure hora ora czas время 时间 時間 時刻 시간",
@@ -33,10 +34,11 @@ _SYNONYMS = {
     "close": """close closing closelast schluss schlusskurs clôture fermeture cierre fechamento
         chiusura slot slotkoers zamknięcie kapaniş stängningskurs slutkurs đóngcửa giáđóngcửa
         закрытие clspric 收盘 收盘价 收盤 收盤價 收盤指數 終値 종가
-        | last settle settlement ltp price zuletzt letzter dernier último laatste şimdi terakhir
+        | last prc settle settlement ltp price zuletzt letzter dernier último laatste şimdi terakhir
         kurs cours precio preço prezzo цена nav index level value""",
     "volume": """volume vol totalvolume sharestraded totaltradedquantity tottrdqty ttltradgvol
-        volumen stück stücke volumi wolumen hacim volym khốilượng объём 成交量 成交股數 交易量
+        volumen stück stücke stuecke noofshares
+        volumi wolumen hacim volym khốilượng объём 成交量 成交股數 交易量
         出来高 売買高 거래량 | tickvol tickvolume volumefrom size quantity qty shares""",
     "adj_close": """adjclose adjustedclose closeadj closeadjusted adjusted adjclosing
         adjustedclosing cierreajustado fechamentoajustado clôtureajustée 调整后收盘价 調整後終値

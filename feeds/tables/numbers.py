@@ -8,7 +8,6 @@ MISSING = (
     *("na", "n/a", "n.a.", "n/d", "nd", "<na>", "nat", "\\n", "inf", "-inf", "+inf", "infinity"),
     *("-infinity", "#n/a", "#n/a n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"),
 )
-PLAIN = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?"
 
 _EXPONENT = r"(?:[eE][-+]?\d{1,3})?"
 _FORMS = {  # by decimal mark; India groups by two above the thousands

@@ -111,7 +111,7 @@ def _understand(
     empty = list(frame.columns[~filled.any(axis=0)])
     if named := [column for column in empty if not column.startswith("column ")]:
         notes.append(f"Ignored {counted(len(named), 'empty column')}: {some(named)}.")
-    frame, in_use = frame.drop(columns=empty), filled.any(axis=1)
+    frame, in_use = frame.drop(columns=empty), np.logical_or.reduce(filled, axis=1)
     if not in_use.all():
         if inner := int((~in_use[: np.flatnonzero(in_use)[-1]]).sum()):
             notes.append(f"Dropped {counted(inner, 'empty row')}.")
@@ -215,7 +215,7 @@ def _dated_rows(
     text = written.agg(" ".join, axis=1).str.strip()
     has_figures = typed[~dated].select_dtypes("number").notna().any(axis=1)
     meant_as_date = text.map(is_date_like).astype(bool) | text.str.match(r"\d")
-    is_inside = text.index < dated[dated].index[-1]
+    is_inside = text.index <= dated[::-1].idxmax()
     if (faulty := text[has_figures & (meant_as_date | is_inside)]).size:
         raise InputError(
             f"{line_word} {faulty.index[0]} has {faulty.iloc[0][:40]!r} for a date, which does not "

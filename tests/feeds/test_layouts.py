@@ -90,6 +90,13 @@ def test_wide_closes_with_a_late_listing():
     assert not market.true_open[market.has_bar].any()
 
 
+def test_a_long_table_of_closes_is_not_taken_for_a_wide_one():
+    closes = BARS[["close", "volume"]].set_axis(["PRC", "VOL"], axis=1)
+    market = load_market(closes.assign(PERMNO=10107, TICKER="DEMO"))
+    assert market.tickers == ("DEMO",)
+    assert_bars(market.bars()[["close", "volume"]], BARS[["close", "volume"]])
+
+
 def test_a_ticker_called_na_is_not_a_missing_value():
     pd.concat({"NA": BARS, "0005": BARS}, names=["ticker"]).to_csv("long.csv")
     assert load_market("long.csv").tickers == ("0005", "NA")
@@ -149,6 +156,7 @@ def test_a_folder_with_a_file_for_each_ticker_or_year():
             "no closing price",
             "open=Avaus,high=Ylin,low=4,close=päätös,volume=Vaihto",
         ),
+        (BARS.rename(columns={"open": "Ïðîáà"}).to_csv(), "no open, unless", "open=2"),
         (
             BARS.rename(columns={"close": "Close (bid)"}).assign(**{"Close (ask)": 1300}).to_csv(),
             "two columns for the close",

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from backtests import backtest
 from feeds import InputError, load_market, read_table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -82,3 +83,10 @@ def test_panels_stop_at_their_bad_prints_alone(real_data, name, suspects):
 def test_tables(real_data, name, shape, first):
     frame = read_table(real_data / name).frame
     assert (frame.shape, frame.index[0]) == (shape, first)
+
+
+@pytest.mark.parametrize("name", [name for name, (count, *_) in LAST_BARS.items() if count == 400])
+def test_an_export_of_400_rows_runs_the_bias_tree(real_data, name):
+    result = backtest("bias_tree", real_data / name, quick=True, engine="compiled")
+    assert result.data.bars == 400
+    assert np.isfinite(result.metrics.final_equity)
