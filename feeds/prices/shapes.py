@@ -142,24 +142,23 @@ def _named_roles(table: Table) -> Roles:
             f"{table.name} has no closing price among {some(frame) or 'its columns'}. "
             f"Name it with --columns close=NAME, or name them all with {_EXAMPLE}."
         )
-    if "open" not in roles and roles.keys() >= {"high", "low"}:
-        _refuse_garbled_open(table, frame[roles["low"]], frame[roles["high"]])
+    absent = [role for role in PRICES if role not in roles]
+    if 0 < len(absent) < 3 and roles["close"] in figures:
+        _refuse_garbled_prices(table, frame[roles["close"]], absent[0])
     ticker = claims.get("ticker", [None])[0]
     if ticker and (is_sure(ticker) or frame.index.has_duplicates or key(ticker) == "code"):
         roles["ticker"] = ticker
     return roles
 
 
-def _refuse_garbled_open(table: Table, low: pd.Series, high: pd.Series) -> None:
-    """A heading in an unknown language or encoding must not cost the user the opens."""
+def _refuse_garbled_prices(table: Table, close: pd.Series, absent: str) -> None:
+    """A heading in an unknown language or encoding must not cost the user a price."""
     for name in _figures(table.frame):
-        if (
-            not (name.isascii() or role_of(name))
-            and table.frame[name].between(low, high).mean() > 0.9
-        ):
+        is_unknown = not (name.isascii() or role_of(name))
+        if is_unknown and table.frame[name].between(0.8 * close, 1.25 * close).mean() > 0.9:
             raise InputError(
-                f"{table.name} has no open, unless it is {name!r}. Say so with --columns "
-                f"'open={name}', or save the file as UTF-8 if that heading looks garbled."
+                f"{table.name} has no {absent}, unless it is {name!r}. Name the columns with "
+                f"--columns '{absent}={name}', or save the file as UTF-8 if that looks garbled."
             )
 
 

@@ -15,9 +15,8 @@ _SYNONYMS = {
     "date": """date dates datetime timestamp dt tradedate tradingdate tradingday pricedate asofdate
         observationdate sasdate businessdate quotedate navdate dlycaldt caldt datadate opentime
         timeopen gmttime localtime yyyymmdd dtyyyymmdd yyyymm yymmdd timeperiod tradedt traddt
-        datum fecha
-        data tarih ngày tanggal dato päivämäärä дата 日期 交易日期 交易日 年月日 年月 日付 날짜 일자
-        | unix unixtimestamp epoch period day month quarter week year""",
+        datum fecha data tarih ngày tanggal dato päivämäärä дата 日期 交易日期 交易日 年月日 年月
+        日付 날짜 일자 | unix unixtimestamp epoch period day month quarter week year""",
     "time": "time hour zeit uhrzeit heure hora ora czas время 时间 時間 時刻 시간",
     "ticker": """ticker tickers symbol tickersymbol tic tscode tckrsymb stockcode symbole símbolo
         тикер 股票代码 证券代码 代码 證券代號 股票代號 代號 銘柄コード コード 종목코드
@@ -37,9 +36,9 @@ _SYNONYMS = {
         | last prc settle settlement ltp price zuletzt letzter dernier último laatste şimdi terakhir
         kurs cours precio preço prezzo цена nav index level value""",
     "volume": """volume vol totalvolume sharestraded totaltradedquantity tottrdqty ttltradgvol
-        volumen stück stücke stuecke noofshares
-        volumi wolumen hacim volym khốilượng объём 成交量 成交股數 交易量
-        出来高 売買高 거래량 | tickvol tickvolume volumefrom size quantity qty shares""",
+        volumen stück stücke stuecke noofshares volumi wolumen hacim volym khốilượng объём
+        成交量 成交股數 交易量 出来高 売買高 거래량
+        | tickvol tickvolume volumefrom size quantity qty shares""",
     "adj_close": """adjclose adjustedclose closeadj closeadjusted adjusted adjclosing
         adjustedclosing cierreajustado fechamentoajustado clôtureajustée 调整后收盘价 調整後終値
         修正後終値 수정종가""",
