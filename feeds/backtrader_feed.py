@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Sequence
+from typing import Any
 
 import backtrader as bt
 import numpy as np
@@ -24,6 +25,7 @@ class BarsFeed(bt.feed.DataBase):
     def __init__(self, **params: object) -> None:  # backtrader's metaclass takes them first
         super().__init__()
         bars: pd.DataFrame = self.p.dataname
+        self._buffers = self.lines.lines
         self._lines = {name: bars[name].to_numpy(float) for name in BAR_COLUMNS}
         self._lines["datetime"] = day_numbers(bars.index)
         self._lines["openinterest"] = np.zeros(len(bars))
@@ -52,6 +54,23 @@ class BarsFeed(bt.feed.DataBase):
             getattr(self.lines, name)[0] = values[self._loaded]
         self._loaded += 1
         return True
+
+    def __len__(self) -> int:
+        return self._buffers[0].lencount
+
+    # The next two run on every bar, and backtrader's own go through several layers to do this.
+    def advance_peek(self) -> float:
+        clock = self.lines.datetime
+        ahead = clock.lencount < len(clock.array) - clock.extension
+        return clock.array[clock._idx + 1] if ahead else float("inf")
+
+    def advance(self, size: int = 1, datamaster: Any = None, ticks: bool = True) -> None:
+        if datamaster is not None:
+            super().advance(size, datamaster, ticks)
+            return
+        for line in self._buffers:
+            line._idx += size
+            line.lencount += size
 
     # The broker prefers tick prices to the bar's. Copying them on every bar is a third of a run.
     def _tick_nullify(self) -> None:

@@ -30,9 +30,15 @@ def compiled(function: Function) -> Function:
     return _jit(function)
 
 
-def compiled_in_place(function: Function) -> Function:
+def compiled_in_place(function: Function, **options: Any) -> Function:
     """Like `compiled`, for a function that allocates nothing: it skips reference counting."""
-    return _jit(function, _nrt=False)
+    return _jit(function, _nrt=False, no_cfunc_wrapper=True, **options)
+
+
+def inlined(function: Function) -> Function:
+    """A part of a kernel. Only compiled code can call it, which makes it quicker to compile."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy", **options)(function))
 
 
 def _jit(function: Function, **options: Any) -> Function:

@@ -1,5 +1,7 @@
 """The commands, and the exit status that each kind of failure gets."""
 
+import atexit
+import gc
 import sys
 from typing import NoReturn
 
@@ -36,6 +38,9 @@ app.add_typer(data.app, name="data")
 
 
 def run_app(arguments: list[str] | None) -> None:
+    # Imports make many objects and no garbage: collecting as they load, and at exit, is slow.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         with interruptible():
             app(arguments, prog_name="backtests")

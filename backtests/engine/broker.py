@@ -123,15 +123,23 @@ class RecordingBroker(bt.brokers.BackBroker):
             )
         if self.supervise:
             self._close_what_must_close(bar)
-        super().next()
-        if carry:
-            self.cash += carry
-            self._get_value()
-        self._short_value = 0.0
-        for feed, position in self.positions.items():
-            if position.size < 0:
-                self._short_value -= position.size * feed.close[0]
+        if self.pending or self.submitted or self._toactivate:
+            super().next()
+        self.cash += carry
+        self._revalue()
         self.equity.append(self._value)
+
+    def _revalue(self) -> None:
+        """What backtrader's `_get_value` comes to for unlevered shares, at a fifth of its cost."""
+        value = self._short_value = 0.0
+        for feed, position in self.positions.items():
+            if position.size:
+                held = position.size * feed.lines.close[0]
+                value += held
+                self._short_value -= min(held, 0.0)
+        self._valuemkt = self._valuemktlever = value
+        self._value = self._valuelever = self.cash + value
+        self._fundval = self._value / self._fundshares
 
     def _ticker(self, feed: Any) -> int:
         return self.tickers[id(feed)]

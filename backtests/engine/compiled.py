@@ -5,7 +5,7 @@ import numpy as np
 from backtests.engine.account import Account
 from backtests.engine.ledger import FILL, overnight_carry
 from backtests.engine.window import Window
-from signals.compiled import compiled_in_place
+from signals.compiled import compiled_in_place, inlined
 from signals.targets import Targets
 from strategies.core.inputs import changes_of
 from strategies.core.rules import (
@@ -108,21 +108,37 @@ def simulate(
         cash += carry
         equity[bar] = cash + value
         # The rules look at every bar while there is a short or a stop, so these bars have neither.
-        quiet = range(bar + 1, min(wake, len(equity)))
-        for day in quiet:
-            if cash_return[day]:
-                cash += overnight_carry(cash, 0.0, cash_return[day], 0.0)
-            equity[day] = cash
-        for ticker in range(len(shares)):
-            held = shares[ticker]
-            if held:
-                for day in quiet:
-                    equity[day] += held * mark[day, ticker]
+        cash = _coast(bar + 1, min(wake, len(equity)), cash, shares, mark, cash_return, equity)
         bar = wake
     return count
 
 
-@compiled_in_place
+@inlined
+def _coast(
+    start: int,
+    stop: int,
+    cash: float,
+    shares: np.ndarray,
+    mark: np.ndarray,
+    cash_return: np.ndarray,
+    equity: np.ndarray,
+) -> float:
+    """Value the bars on which nothing is traded. Returns the cash, with its interest."""
+    days = range(np.uint64(start), np.uint64(stop))  # unsigned, so no index is checked for sign
+    first = shares[0]
+    for day in days:
+        if cash_return[day]:
+            cash += overnight_carry(cash, 0.0, cash_return[day], 0.0)
+        equity[day] = cash + first * mark[day, 0]
+    for ticker in range(1, len(shares)):
+        held = shares[ticker]
+        if held:
+            for day in days:
+                equity[day] += held * mark[day, ticker]
+    return cash
+
+
+@inlined
 def _clear(desk: Desk) -> None:
     desk.progress[0].next_change = desk.progress[0].ruined = 0
     for ticker in range(len(desk.shares)):
@@ -131,7 +147,7 @@ def _clear(desk: Desk) -> None:
         entry.free_at = 0
 
 
-@compiled_in_place
+@inlined
 def _fill(
     fills: np.ndarray,
     number: int,

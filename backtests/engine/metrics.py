@@ -1,5 +1,7 @@
 """The headline figures, computed here and not by a library that guesses what it is given."""
 
+from functools import partial
+
 import numpy as np
 
 from backtests.engine.account import Account
@@ -10,24 +12,37 @@ from signals.compiled import compiled_in_place
 @compiled_in_place
 def score(equity: np.ndarray, cash_return: np.ndarray) -> tuple[float, float, float]:
     """Total return, Sharpe ratio per bar (NaN if nothing varies), and the deepest fall (<= 0)."""
-    total = squares = 0.0
-    peak, kept = equity[0], 1.0
-    for bar in range(1, len(equity)):
-        excess = equity[bar] / equity[bar - 1] - 1 - cash_return[bar]
-        total += excess
-        squares += excess * excess
-        peak = max(peak, equity[bar])
-        if equity[bar] < kept * peak:
-            kept = equity[bar] / peak
+    mean, spread, drawdown = profile(equity, cash_return)
+    return equity[-1] / equity[0] - 1, mean / spread if spread else np.nan, drawdown
+
+
+@compiled_in_place
+def profile(equity: np.ndarray, cash_return: np.ndarray) -> tuple[float, float, float]:
+    """The mean and standard deviation of the returns above cash, and the deepest fall."""
+    peak, kept, solvent = equity[0], 1.0, len(equity)
+    for bar in range(len(equity)):
+        value = equity[bar]
+        peak = value if value > peak else peak
+        if value < kept * peak:
+            kept = value / peak
             if kept <= 0:  # no return means anything after ruin
+                kept, solvent = min(kept, equity[-1] / peak), bar + 1
                 break
+    total, squares = _sums(equity[: solvent - 1], equity[1:solvent], cash_return[1:solvent])
     count = len(equity) - 1
     variance = (squares - total * total / count) / (count - 1)
     varies = count > 1 and variance > max(1e-26, 1e-12 * squares / count)
-    sharpe = total / count / variance**0.5 if varies else np.nan
-    if kept <= 0:
-        kept = min(kept, equity[-1] / peak)
-    return equity[-1] / equity[0] - 1, sharpe, kept - 1
+    return total / count, variance**0.5 if varies else 0.0, kept - 1
+
+
+@partial(compiled_in_place, fastmath={"reassoc"})  # summing in any order allows vector code
+def _sums(before: np.ndarray, after: np.ndarray, cash_return: np.ndarray) -> tuple[float, float]:
+    total = squares = 0.0
+    for bar in range(len(before)):
+        excess = after[bar] / before[bar] - (1 + cash_return[bar])
+        total += excess
+        squares += excess * excess
+    return total, squares
 
 
 def yearly_rate(total_return: float, years: float) -> float:
@@ -41,7 +56,7 @@ def yearly_rate(total_return: float, years: float) -> float:
 def metrics_of(account: Account) -> Metrics:
     window, trades = account.window, account.trades
     total_return, sharpe, max_drawdown = score(account.equity, window.cash_return)
-    spread = account.returns[1:].std(ddof=1) if len(window) > 2 else np.nan
+    spread = profile(account.equity, np.zeros(len(window)))[1]
     fills = account.fills
     return Metrics(
         total_return=total_return,

@@ -4,11 +4,12 @@ They are written once. The backtrader strategy and the compiled engine both call
 hand its orders to their own broker. Bars count from the start of the window.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from signals.compiled import compiled_in_place
+from signals.compiled import compiled_in_place, inlined
 
 REASONS = ("signal", "stop_loss", "trailing_stop", "take_profit", "delisted", "ruin", "open")
 SIGNAL, STOP_LOSS, TRAILING_STOP, TAKE_PROFIT, DELISTED, RUIN, STILL_OPEN = range(len(REASONS))
@@ -105,7 +106,7 @@ def fee(shares: float, price: float, commission: float, min_fee: float, sell_tax
     return max(commission * value, min_fee) + (sell_tax * value if shares < 0 else 0.0)
 
 
-@compiled_in_place
+@partial(compiled_in_place, forceinline=True)
 def plan_open(
     bar: int, cash: float, tape: Tape, changes: Changes, rules: Rules, desk: Desk
 ) -> tuple[int, int]:
@@ -165,13 +166,13 @@ def plan_open(
     return count, wake
 
 
-@compiled_in_place
+@inlined
 def _quote(tape: Tape, bar: int, ticker: int) -> float:
     price = tape.open[bar, ticker]
     return tape.mark[bar - 1, ticker] if np.isnan(price) else price
 
 
-@compiled_in_place
+@inlined
 def _add_order(
     desk: Desk, count: int, ticker: int, shares: float, quote: float, reason: int
 ) -> int:
@@ -180,7 +181,7 @@ def _add_order(
     return count + 1
 
 
-@compiled_in_place
+@inlined
 def _catch_up(bar: int, ticker: int, tape: Tape, rules: Rules, desk: Desk) -> None:
     """Take in the last completed bar: a stop that the broker filled, or a new best price."""
     entry, held = desk.book[ticker], desk.shares[ticker]
@@ -198,7 +199,7 @@ def _catch_up(bar: int, ticker: int, tape: Tape, rules: Rules, desk: Desk) -> No
     _set_levels(ticker, rules, desk)
 
 
-@compiled_in_place
+@inlined
 def _set_levels(ticker: int, rules: Rules, desk: Desk) -> None:
     entry = desk.book[ticker]
     entry.stop = entry.limit = np.nan
@@ -213,7 +214,7 @@ def _set_levels(ticker: int, rules: Rules, desk: Desk) -> None:
         entry.limit = entry.entry_price * (1 + entry.side * rules.take_profit)
 
 
-@compiled_in_place
+@inlined
 def _reduction(
     bar: int, ticker: int, stake: float, tape: Tape, changes: Changes, rules: Rules, desk: Desk
 ) -> tuple[float, int]:
@@ -254,7 +255,7 @@ def _reduction(
     return (order if abs(order) < abs(held) else 0.0), SIGNAL
 
 
-@compiled_in_place
+@inlined
 def _increase(
     bar: int, count: int, equity: float, room: float, tape: Tape, rules: Rules, desk: Desk
 ) -> tuple[int, int]:
@@ -289,14 +290,14 @@ def _increase(
     return count, wake
 
 
-@compiled_in_place
+@inlined
 def _shortfall(bar: int, ticker: int, stake: float, tape: Tape, desk: Desk) -> float:
     entry = desk.book[ticker]
     held = abs(desk.shares[ticker]) if entry.side else 0.0
     return max(abs(entry.wanted) * stake - held * tape.open[bar, ticker], 0.0)
 
 
-@compiled_in_place
+@inlined
 def _whole_lots(size: float, unadjusted: float, lot: float) -> float:
     if not lot:
         return size
@@ -304,7 +305,7 @@ def _whole_lots(size: float, unadjusted: float, lot: float) -> float:
     return np.floor(size / step) * step
 
 
-@compiled_in_place
+@inlined
 def _bars_later(tape: Tape, bar: int, ticker: int, count: int) -> int:
     """Holding periods count the ticker's own bars, not another market's."""
     while count > 0 and bar < len(tape.open):
@@ -313,7 +314,7 @@ def _bars_later(tape: Tape, bar: int, ticker: int, count: int) -> int:
     return bar + count
 
 
-@compiled_in_place
+@inlined
 def _next_look(bar: int, ticker: int, tape: Tape, rules: Rules, desk: Desk) -> int:
     entry = desk.book[ticker]
     guarded = rules.stop_loss or rules.take_profit or rules.trailing_stop

@@ -54,7 +54,7 @@ class SignalStrategy(bt.Strategy):
         self.broker.set_coo(True)
         self.broker.set_checksubmit(False)
         self._desk = new_desk(len(self._prepared.feeds))
-        self._wake = 1
+        self._wake, self._clock_line = 1, self.lines.datetime
         self._traded: set[int] = set()
         self._resting: dict[int, tuple[tuple[float, ...], list[bt.Order]]] = {}
         super()._start()
@@ -64,7 +64,7 @@ class SignalStrategy(bt.Strategy):
 
     def next_open(self) -> None:
         prepared, desk = self._prepared, self._desk
-        bar = len(self) - prepared.start
+        bar = self._clock_line.lencount - prepared.start
         if bar < self._wake:
             return
         for ticker in self._traded:
