@@ -5,6 +5,7 @@ in another process. It calls the parts of `quantstats.reports.html` one by one: 
 drawn once instead of three times, and a part that cannot be made does not take the rest with it.
 """
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -127,6 +128,8 @@ def _quantstats() -> Iterator[Any]:
     backend, open_figures = pyplot.get_backend(), set(pyplot.get_fignums())
     pyplot.switch_backend("svg")
     colours = [figures.BUY_AND_HOLD, figures.STRATEGY, *figures.COLOURS[2:]]
+    collecting = gc.isenabled()
+    gc.disable()  # collecting among the figures' many small objects takes an eighth of the time
     try:
         with (
             figures.style(_PLOT_STYLE),
@@ -134,6 +137,9 @@ def _quantstats() -> Iterator[Any]:
             pyplot.ioff(),
             patch.object(core, "_FLATUI_COLORS", colours),
             patch.object(quantstats.stats, "drawdown_details", details_from_the_start),
+            # The rest only save time. Our two series share their dates, so need no aligning.
+            patch.object(quantstats.utils, "_prepare_benchmark", lambda series, *_: series),
+            patch.object(quantstats.utils, "group_returns", _grouped),
             patch.object(quantstats.stats, "comp", _compounded),
         ):
             yield quantstats
@@ -141,6 +147,12 @@ def _quantstats() -> Iterator[Any]:
         for number in set(pyplot.get_fignums()) - open_figures:
             pyplot.close(number)
         pyplot.switch_backend(backend)
+        if collecting:
+            gc.enable()
+
+
+def _grouped(returns: Any, groups: Any, compounded: bool = False) -> Any:
+    return (1 + returns).groupby(groups).prod() - 1 if compounded else returns.groupby(groups).sum()
 
 
 def _compounded(returns: Any) -> Any:
