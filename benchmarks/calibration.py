@@ -29,6 +29,7 @@ SECTIONS = {
     "portfolio": cases.portfolio,
     "power": cases.planted,
     "models": cases.models,
+    "sweep": cases.sweep,
 }
 RANDOM_PURCHASES = 500
 MOST_FALSE_ALARMS, LEAST_POWER = 0.08, 0.8
@@ -38,7 +39,9 @@ def trial(case: Case, number: int) -> dict[str, Any]:
     """Each case has markets of its own, so the rows are independent."""
     seed = zlib.crc32(f"{case.name} {number}".encode())
     run, pipeline = case.start(case.simulate(case.bars, seed=seed))
-    luck = luck_test(run, pipeline, seed, case.reruns)
+    # This many matches rule out p <= 0.05. For the default 199 reruns it is the usual 10.
+    enough = round(SIGNIFICANCE * (case.reruns + 1))
+    luck = luck_test(run, pipeline, seed, case.reruns, enough_matches=enough)
     chance = random_purchases(run.account, seed, RANDOM_PURCHASES).summary
     figures = luck.model_dump(exclude={"rerun_statistics"})
     return {"case": case.name, "number": number, "percentile": chance.percentile, **figures}

@@ -10,6 +10,8 @@ import pandas as pd
 
 from backtests.engine.pipeline import Pipeline, Run
 from backtests.engine.window import Terms
+from backtests.search.grid import select
+from backtests.search.walk import Search
 from feeds.extra import Extra
 from feeds.market import Market
 from feeds.simulator import simulate_market
@@ -17,6 +19,7 @@ from signals import Signal
 from strategies.core.discovery import load_plugin
 
 RULE_BARS, MODEL_BARS = 2000, 1000
+SLOW_RERUNS = 59  # for the models, which are trained again in each
 MODELS = ("bias_tree", "filter_tree", "bp_net", "fuzzy_ts", "mmdr")
 
 # A mirrored market has neither skew nor asymmetric volatility, so these are what could fool it.
@@ -123,7 +126,21 @@ def portfolio() -> list[Case]:
 
 
 def models() -> list[Case]:
-    return [Case(name, partial(run_of, name), 100, MODEL_BARS) for name in MODELS]
+    return [
+        Case(name, partial(run_of, name), 120, MODEL_BARS, reruns=SLOW_RERUNS) for name in MODELS
+    ]
+
+
+def sweep() -> list[Case]:
+    """The walk-forward choice of `backtests sweep`, whose luck test repeats the whole search."""
+    params = {"fast": range(2, 21, 2), "slow": range(25, 121, 5)}
+    grid = select(load_plugin("sma_cross"), params, where=None, samples=None, seed=0).grid
+    search = Search(Pipeline(grid.plugin, Terms()), grid)
+
+    def start(market: Market) -> tuple[Run, Search]:
+        return search(market), search
+
+    return [Case(f"sweep of {len(grid)}", start, 100, MODEL_BARS)]
 
 
 def planted() -> list[Case]:

@@ -96,6 +96,7 @@ def luck_test(
     reruns: int = 199,
     workers: Workers = Workers(1),  # noqa: B008
     progress: Progress = SILENT,
+    enough_matches: int = ENOUGH_MATCHES,
 ) -> Luck:
     """`pipeline` is all that led from the market to `run`: for a search, the whole search."""
     window, gains = run.account.window, timing_gains(run)
@@ -122,7 +123,7 @@ def luck_test(
             statistics.append(None if isinstance(outcome, Failure) else outcome)
             matches += isinstance(outcome, Failure) or not outcome < real  # NaN matches too
             advance(1)
-            if matches == ENOUGH_MATCHES:
+            if matches == enough_matches:
                 break
             spent = perf_counter() - started
             most = spent / len(statistics) * reruns / (workers.count if len(statistics) == 1 else 1)
@@ -135,7 +136,7 @@ def luck_test(
     done = len(statistics)
     return measured.model_copy(
         update={
-            "p_value": matches / done if matches == ENOUGH_MATCHES else (matches + 1) / (done + 1),
+            "p_value": matches / done if matches == enough_matches else (matches + 1) / (done + 1),
             "reruns": done,
             "matches": matches,
             "failures": len(failures),
