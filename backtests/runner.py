@@ -90,14 +90,16 @@ def measure(strategy: Any, data: Any, options: Options, progress: Progress = SIL
     workers_for(options)  # a cluster that cannot be used is refused before any work
     with progress.task("Reading prices"):
         pipeline, market = prepare(strategy, data, options)
-    run = guarded_run(pipeline, market, progress)
+    run = guarded_run(pipeline, market, progress, options["jobs"])
     return assemble(pipeline, run, options, origin_of(pipeline.plugin, data, options), progress)
 
 
-def guarded_run(pipeline: Pipeline, market: Market, progress: Progress = SILENT) -> Run:
+def guarded_run(
+    pipeline: Pipeline, market: Market, progress: Progress = SILENT, jobs: int | None = None
+) -> Run:
     with peeks_reported(pipeline.plugin.name):
         with progress.task(f"Running {pipeline.plugin.name}"):
-            run = pipeline(market, keep_walks=True)
+            run = pipeline(market, keep_walks=True, workers=Workers(jobs))
         with progress.task("Checking for look-ahead"):
             guard(pipeline, market, run)
     return run

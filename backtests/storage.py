@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from feeds.errors import InputError
 
@@ -74,7 +74,7 @@ def output_folder(folder: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def write_csv(table: "pd.DataFrame", path: Path, index: bool = False) -> None:
+def write_csv(table: "pd.DataFrame", path: Path | TextIO, index: bool = False) -> None:
     """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
     table = table.reset_index() if index else table.copy(deep=False)
     for position, kind in enumerate(table.dtypes):

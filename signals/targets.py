@@ -1,5 +1,6 @@
 """Runs any kind of signal over a market."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -27,18 +28,28 @@ def compute_targets(signal: AnySignal, market: Market, keep_walks: bool = False)
     """With `keep_walks`, a model's fits are kept for the look-ahead guard and the report."""
     if isinstance(signal, UniverseSignal):
         return Targets(carry_forward(_universe_weights(signal, market)), share=1.0)
-    values = np.full(market.close.shape, np.nan)
-    walks = {}
-    for column, ticker in enumerate(market.tickers):
-        bars = market.bars(ticker)
-        if bars.empty:
-            continue
-        rows = slice(None) if len(bars) == len(market) else market.has_bar[:, column]
-        if keep_walks and isinstance(signal, Model) and type(signal).generate is Model.generate:
-            walks[ticker] = walk_forward(signal, bars)
-            values[rows, column] = walks[ticker].targets
-        else:
-            values[rows, column] = ticker_targets(signal, bars)
+    parts = (ticker_part(signal, market, keep_walks, ticker) for ticker in market.tickers)
+    return joined_targets(market, parts)
+
+
+def ticker_part(signal: Signal, market: Market, keep_walk: bool, ticker: str) -> np.ndarray | Walk:
+    """One ticker's share of the work: its targets on its own bars, or the walk that has them."""
+    bars = market.bars(ticker)
+    if bars.empty:
+        return np.empty(0)
+    if keep_walk and isinstance(signal, Model) and type(signal).generate is Model.generate:
+        return walk_forward(signal, bars)
+    return ticker_targets(signal, bars)
+
+
+def joined_targets(market: Market, parts: Iterable[np.ndarray | Walk]) -> Targets:
+    values, walks = np.full(market.close.shape, np.nan), {}
+    for column, part in enumerate(parts):
+        if isinstance(part, Walk):
+            walks[market.tickers[column]], part = part, part.targets.to_numpy()
+        values[slice(None) if len(part) == len(market) else market.has_bar[:, column], column] = (
+            part
+        )
     return Targets(carry_forward(values), 1 / len(market.tickers), walks)
 
 

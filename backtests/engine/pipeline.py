@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,12 @@ from backtests.engine.account import Account
 from backtests.engine.compiled import run_targets
 from backtests.engine.reference import OrderLog, WarmingUp, run_backtrader
 from backtests.engine.window import Terms, Window
+from backtests.parallel import Workers
 from backtests.text import stamp
 from feeds.errors import InputError
 from feeds.market import Market
-from signals.targets import Targets, compute_targets
+from signals.model import Model
+from signals.targets import Targets, compute_targets, joined_targets, ticker_part
 from strategies.buy_and_hold import BuyAndHold
 from strategies.core.inputs import first_target
 from strategies.core.plugin import Plugin
@@ -46,10 +49,20 @@ class Pipeline:
     engine: str = "compiled"
     sizer: Any = None
 
-    def __call__(self, market: Market, keep_walks: bool = False) -> Run:
+    def __call__(
+        self, market: Market, keep_walks: bool = False, workers: Workers | None = None
+    ) -> Run:
+        """`workers` share out the tickers of a model, which is where the time goes."""
         signal = self.plugin.signal
+        if workers and isinstance(signal, Model) and len(market.tickers) > 1:
+            parts = workers.map(partial(self._ticker_part, market, keep_walks), market.tickers)
+            return self.trade(market, joined_targets(market, parts))
         targets = None if signal is None else compute_targets(signal, market, keep_walks)
         return self.trade(market, targets)
+
+    def _ticker_part(self, market: Market, keep_walk: bool, ticker: str) -> Any:
+        # A method, so that the whole plugin travels to a worker, with its source.
+        return ticker_part(cast(Model, self.plugin.signal), market, keep_walk, ticker)
 
     def trade(self, market: Market, targets: Targets | None) -> Run:
         first = 0 if targets is None else first_target(targets, self.plugin.trading)
