@@ -75,8 +75,9 @@ def _draw(
         stride = -(-len(labels) // _MOST_TICKS)
         axis.set_ticks(range(0, len(labels), stride), labels[::stride])
     if max(grid.shape) <= _MOST_LABELLED:
+        shades = np.asarray(picture.norm(grid))
         for y, x in np.argwhere(~np.isnan(grid)):
-            colour = "white" if picture.norm(grid[y, x]) < 0.55 else "black"
+            colour = "white" if shades[y, x] < 0.55 else "black"
             axes.text(x, y, shown(grid[y, x]), ha="center", va="center", color=colour, fontsize=8)
     corner = (best[0] - 0.5, best[1] - 0.5)
     axes.add_patch(

@@ -1,5 +1,6 @@
 """A sweep, a comparison and past runs in words and cells, for the terminal and the pages alike."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -192,21 +193,22 @@ def comparison_table(comparison: ComparisonRecord, links: bool = False) -> Table
 
 def comparison_notes(comparison: ComparisonRecord) -> list[Fact]:
     failed: dict[str, list[str]] = {}
-    facts: dict[Fact, None] = {}
+    noted: dict[str, dict[str, None]] = {}
+    ran = Counter(cell.ticker for cell in comparison.cells if not cell.error)
     for cell in comparison.cells:
         if cell.error:
             failed.setdefault(cell.error, []).append(f"{cell.strategy} on {cell.ticker}")
-        facts |= dict.fromkeys(
-            Fact(cell.ticker, note) for note in (cell.data.notes if cell.data else ())
-        )
-        ours = sum(other.ticker == cell.ticker and not other.error for other in comparison.cells)
-        if cell.tuning and cell.tuning.configurations > ours:
-            others = counted(cell.tuning.configurations - ours, "other configuration")
-            text = f"./runs holds {others} for {cell.ticker}, which Holm's p leaves out"
-            facts[Fact("Tuning", f"{text}; each run's report allows for them")] = None
+        notes = list(cell.data.notes) if cell.data else []
+        if cell.tuning and (others := cell.tuning.configurations - ran[cell.ticker]) > 0:
+            notes.append(
+                f"./runs holds {counted(others, 'other configuration')} for this data. Holm's p "
+                "leaves them out, and each run's own report allows for them."
+            )
+        for note in notes:
+            noted.setdefault(note, {})[cell.ticker] = None
     return [
         *(Fact("Failed", f"{', '.join(names)}: {error}") for error, names in failed.items()),
-        *facts,
+        *(Fact(subject(list(tickers)), note) for note, tickers in noted.items()),
     ]
 
 

@@ -35,7 +35,7 @@ def sweep_figures(result: "SweepResult") -> RenderableType:
 
 def sweep_verdict(result: "SweepResult") -> RenderableType:
     lines = search_summary.overfitting_facts(result.search)
-    return Group(terminal.verdict(result), *([terminal.facts(lines), ""] if lines else []))
+    return Group(terminal.verdict(result), _facts_if_any(lines))
 
 
 def sweep_text(result: "SweepResult") -> str:
@@ -78,7 +78,7 @@ def comparison_verdict(comparison: ComparisonRecord) -> RenderableType:
         border_style=terminal.VERDICT_COLOURS[verdict],
         width=100,
     )
-    return Group(panel, *([terminal.facts(notes), ""] if notes else []))
+    return Group(panel, _facts_if_any(notes))
 
 
 def table_of(source: pages.Table, without: Collection[str] = ()) -> Table:
@@ -102,3 +102,7 @@ def _text(cell: str | pages.Cell) -> Text:
         label = summary.VERDICT_LABELS[cell.verdict].lower()
         return Text(label, terminal.VERDICT_COLOURS[cell.verdict])
     return Text(printable(cell.text), "bold" if cell.strong else "")
+
+
+def _facts_if_any(lines: Sequence[summary.Fact]) -> RenderableType:
+    return Group(terminal.facts(lines), "") if lines else Group()

@@ -95,7 +95,9 @@ class Contest:
                 fields = {name: value for name, value in outcome if name in CellRecord.model_fields}
                 slug = re.sub(r"[^\w]+", "-", f"{strategy}-{ticker}").strip("-")[:60] or "cell"
                 fields["folder"] = unused(slug, (cell.folder or "" for cell in cells), "-{}")
-            cells.append(CellRecord(**fields | {"strategy": strategy, "ticker": ticker}))
+            cells.append(
+                CellRecord.model_validate(fields | {"strategy": strategy, "ticker": ticker})
+            )
         verdict, text = _verdict(results)
         return Comparison(
             strategies=list(dict.fromkeys(strategy for strategy, _ in outcomes)),

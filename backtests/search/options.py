@@ -11,7 +11,7 @@ _STRETCH = "Bars between picks of the walk-forward choice.  [default: 126; fewer
 
 
 class SweepOptions(Options, total=False):
-    params: Annotated[Any, option((), _PARAMS, "K=VALUES", repeat=True)]  # type: ignore[misc]
+    params: Annotated[Any, option((), _PARAMS, "K=VALUES", repeat=True)]
     samples: Annotated[
         int | None, option(None, "Try this many combinations, at random.", "N", ge=2)
     ]

@@ -92,6 +92,7 @@ def search_grid(
     strategy: Any, data: Any, options: SweepOptions, progress: Progress = SILENT
 ) -> Searched:
     seed, quick = options["seed"], options["quick"]
+    workers = workers_for(options)
     plugin = load_plugin(strategy).with_seed(seed)
     selection = select(plugin, params_in(options), options["where"], options["samples"], seed)
     holdout = options["holdout"] and feeds.parse_date(options["holdout"], "--holdout")
@@ -101,7 +102,7 @@ def search_grid(
     pipeline = pipeline_for(grid.plugin, market, options)
     pipeline = pipeline if options["engine"] else pipeline.fastest()
     search = Search(pipeline, grid, options["objective"], holdout or None, options["stretch_bars"])
-    workers = resuming_workers(workers_for(options), search, market, progress, seed, quick)
+    workers = resuming_workers(workers, search, market, progress, seed, quick)
     with peeks_reported(plugin.name):
         found = search.find(market, workers, progress, keep_returns=not quick)
         with progress.task("Checking for look-ahead"):
@@ -112,7 +113,7 @@ def search_grid(
     measured = assemble(
         latest, found.run, options, origin, progress, QUICK_RANDOM_RUNS if quick else RUNS
     )
-    fields = dict(measured.result) | {"kind": "sweep"}
+    fields: dict[str, Any] = dict(measured.result) | {"kind": "sweep"}
     if found.run.targets is not None:
         rules = search.rules_of(found.legs)
         fields["next_orders"] = orders_after(
@@ -133,7 +134,7 @@ def _guard(search: Search, found: Found, market: Market, depth: Depth) -> None:
     grid, numbers = search.grid, [leg.number for leg in found.legs]
     few = len(grid.signal_starts) <= _GUARDED_IN_FULL
     numbers += extremes(grid) + (grid.signal_starts.tolist() if few else [])
-    own_orders, seen = not grid.plugin.compilable, set()
+    own_orders, seen = not grid.plugin.compilable, set[int]()
     for number in [found.best, *numbers]:
         signal = grid.first_with_signal_of(number)
         if (key := number if own_orders else signal) in seen:

@@ -1,5 +1,6 @@
 """The search itself: score every combination, pick on the past, and trade the next stretch."""
 
+import math
 import time
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from backtests.search.grid import Grid
 from backtests.search.members import GridSignals, is_quick, run_of
 from backtests.search.scan import BLOCKS, Late, Scan, Stage, scan
 from backtests.search.switching import Leg, copy_in_turn, spliced, trade_in_turn
-from backtests.text import stamp
+from backtests.text import counted, stamp
 from feeds.frequency import usual_bars_per_year
 from feeds.market import Market
 from signals.targets import Targets
@@ -30,7 +31,6 @@ STRETCH_BARS, _LEAST_STRETCH_BARS = 126, 12
 _MOST_PERIODS_A_BLOCK, _LEAST_BARS_A_BLOCK = 15, 4
 _KEPT_CELLS = 2_000_000  # all signals are computed first, and kept, if they fit in this many
 _PROBED_TOGETHER = 64
-_WORTH_AN_ESTIMATE_SECONDS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,35 +106,44 @@ class Search:
         self, market: Market, workers: Workers, progress: Progress
     ) -> tuple[dict[int, Targets], int]:
         """The row on which the slowest combination starts, or a guess that the scan will check."""
-        grid, pipeline = self.grid, self.pipeline
-        if grid.plugin.signal is None:
-            began = time.perf_counter()
-            with hushed():
-                runs = [run_of(pipeline, grid, number, market) for number in extremes(grid)]
+        grid, known, numbers = self.grid, {}, extremes(self.grid)
+        if grid.plugin.signal is not None:
+            known = self._signals(market, workers, progress)
+            firsts = {number: first_target(targets, Trading()) for number, targets in known.items()}
+            numbers = [
+                max(firsts, key=lambda n: len(market) if firsts[n] is None else firsts[n] or 0)
+            ]
+        began = time.perf_counter()
+        with hushed():
+            runs = [run_of(self.pipeline, grid, n, market, known.get(n)) for n in numbers]
+        if self.pipeline.engine != "compiled":
             seconds = (time.perf_counter() - began) / len(runs) * len(grid) / workers.count
-            if seconds > _WORTH_AN_ESTIMATE_SECONDS:
-                time_taken = (
-                    f"{seconds:.0f} seconds" if seconds < 120 else f"{seconds / 60:.0f} minutes"
-                )
-                progress.say(f"{len(grid):,} runs in backtrader will take about {time_taken}.")
-            return {}, max(run.account.window.start for run in runs)
-        numbers = grid.signal_starts.tolist()
-        if pipeline.engine == "compiled" and len(numbers) * market.close.size > _KEPT_CELLS:
+            taken = (
+                counted(round(seconds / 60), "minute")
+                if seconds > 90
+                else counted(math.ceil(seconds), "second")
+            )
+            progress.say(
+                f"{counted(len(grid), 'run')} in backtrader will take about {taken}. The luck test "
+                "repeats them 10 times or more; --quick skips it."
+            )
+        return known, max(run.account.window.start for run in runs)
+
+    def _signals(self, market: Market, workers: Workers, progress: Progress) -> dict[int, Targets]:
+        """All of them if there is room to keep them, and otherwise the extreme ones."""
+        grid, numbers = self.grid, self.grid.signal_starts.tolist()
+        if len(numbers) * market.close.size > _KEPT_CELLS:
             numbers = sorted({grid.first_with_signal_of(number) for number in extremes(grid)})
         size = _PROBED_TOGETHER if is_quick(grid.plugin.signal) else 1
         groups = [numbers[first : first + size] for first in range(0, len(numbers), size)]
-        known: dict[int, Targets] = {}
         parts = [replace(grid, picks=grid.picks[group]) for group in groups]
+        known: dict[int, Targets] = {}
         outcomes = workers.map(partial(_all_targets, market), parts)
         with progress.task("Computing signals", len(numbers)) as advance, closing(outcomes):
             for group, targets in zip(groups, outcomes, strict=True):
                 known.update(zip(group, targets, strict=True))
                 advance(len(group))
-        firsts = {number: first_target(targets, Trading()) for number, targets in known.items()}
-        slowest = max(firsts, key=lambda n: len(market) if firsts[n] is None else firsts[n] or 0)
-        with hushed():
-            run = run_of(pipeline, grid, slowest, market, known[slowest])
-        return known, run.account.window.start
+        return known
 
     def _stage(self, window: Window, keep_returns: bool) -> Stage:
         bars, stretch = len(window) - 1, self.stretch(window.market)
