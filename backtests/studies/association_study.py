@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _FEWEST_BASKETS = 30
 _MOST_SERIES_FOR_PAIRS = 30
+_RECORD = ("mean_change", "volatility", "later_mean_change", "later_volatility")
 _SHARES = ("support", "confidence", "later_support", "later_confidence")
 
 
@@ -68,15 +69,18 @@ def associations(source: Source, options: AssociationOptions) -> Findings:
     findings = Findings(
         len(same_held) + len(lagged_held) > 0,
         f"Rules that held on later data: {len(same_held):,} of {len(same):,} within a period, and "
-        f"{len(lagged_held):,} of {len(lagged):,} lagged. Only lagged rules forecast anything."
+        f"{len(lagged_held):,} of {len(lagged):,} lagged. Only a lagged rule could forecast."
         if tested
         else f"Mined {counted(len(same), 'rule')} within a period and {len(lagged):,} lagged. "
         "With no holdout, none is tested.",
     )
+    test = (
+        f" {len(changes) - split:,} later ones test them: a rule holds if its direction does, "
+        "after allowing for the number of rules."
+    )
     findings.say(
         f"They come from {split:,} baskets up to {stamp(changes.index[split - 1])}, one for each "
-        f"{options.period}, and {len(changes) - split:,} later ones test them. A rule holds if its "
-        "direction does, after allowing for the number of rules.",
+        f"{options.period}.{test if tested else ''}",
         baskets=split,
         later_baskets=len(changes) - split,
         same_period_rules=same_count,
@@ -151,22 +155,16 @@ def _portfolios(
         for number in range(groups.max() + 1):
             members = series[groups == number]
             basket = changes.iloc[:, members].mean(axis=1)
-            rows.append(
-                {
-                    "portfolio": number + 1,
-                    "members": ", ".join(changes.columns[members]),
-                    "rules_inside": sum(map(set(members).issuperset, tied)),
-                    "mean_change": basket[:split].mean(),
-                    "volatility": basket[:split].std(),
-                    "later_mean_change": basket[split:].mean(),
-                    "later_volatility": basket[split:].std(),
-                }
-            )
+            record = [
+                x for part in (basket[:split], basket[split:]) for x in (part.mean(), part.std())
+            ]
+            inside = sum(map(set(members).issuperset, tied))
+            rows.append([number + 1, ", ".join(changes.columns[members]), inside, *record])
     findings.table(
         "portfolios",
         "Portfolio candidates: k-means on the series that the rules tie together",
-        pd.DataFrame(rows),
-        ("mean_change", "volatility", "later_mean_change", "later_volatility"),
+        pd.DataFrame(rows, columns=["portfolio", "members", "rules_inside", *_RECORD]),
+        _RECORD,
         note="Equal weights; changes are per period and before costs. This is no backtest.",
     )
 

@@ -12,7 +12,7 @@ STUDIES = {
     "clusters": "Which stocks move together, and are those the sectors?",
     "associations": "Which rises and falls come together, or one after the other?",
     "graph": "How tightly are the stocks linked, and how has that changed?",
-    "factors": "Do a few factors behind many series forecast return and risk?",
+    "factors": "Which few factors lie behind many series, and what do they forecast?",
     "lead-lag": "Which of two markets moves first?",
     "volatility": "Which model forecasts volatility best?",
     "points": "Which few points give a price series its shape?",

@@ -118,10 +118,11 @@ def _cases(
         source.note(f"Left out {counted(unknown, 'row')} without a class.")
     table = table[table[target].notna()]
     # Rows of many ratios are equal only if copied. Rows of a few categories are often equal.
-    ratios = (table.select_dtypes("number").nunique() > len(table) / 2).sum()
-    if ratios and (copies := table.duplicated().sum()):
+    distinct = table.drop_duplicates()
+    has_ratios = (distinct.select_dtypes("number").nunique() > len(distinct) / 2).any()
+    if has_ratios and (copies := len(table) - len(distinct)):
         source.note(f"Left out {counted(copies, 'copied row')}, which a test fold would recognise.")
-        table = table.drop_duplicates()
+        table = distinct
     table = source.using(table)
     classes, positive = _classes(table[target], options.positive)
     groups = None if group is None else pd.factorize(table[group], use_na_sentinel=False)[0]

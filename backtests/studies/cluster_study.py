@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_PIXELS = 700
-_MOST_NAMED = 60
+_MOST_NAMED = 50
+_FEWEST_FOR_POWER = 10
 
 
 class ClusterOptions(Options):
@@ -73,6 +74,8 @@ def clusters(source: Source, options: ClusterOptions) -> Findings:
         later_correlation_overall=lasting.overall,
         p_value=lasting.p_value,
     )
+    if not real and len(found) < _FEWEST_FOR_POWER:
+        findings.say("So few stocks can be dealt in so few ways that the test can hardly pass.")
     members = pd.DataFrame({"ticker": prices.columns, "cluster": found + 1})
     if labels is not None:
         members["label"] = labels.to_numpy()
@@ -135,11 +138,15 @@ def _draw(tree: np.ndarray, pixels: np.ndarray, members: pd.DataFrame, figure: "
     top.set(ylim=(0.9 * tree[0, 2], 1.02 * tree[-1, 2] + 1e-9), ylabel="distance")
     low, high = np.nanpercentile(pixels, [1, 99])
     extent = (-0.5, count - 0.5, count - 0.5, -0.5)
-    image = matrix.imshow(pixels, "magma", aspect="auto", extent=extent)
+    image = matrix.imshow(pixels, "magma", aspect="auto", interpolation="none", extent=extent)
     image.set_clim(low, high)
     figure.colorbar(image, ax=matrix, label="distance (dark is alike)")
     names = list(members["ticker"].iloc[order]) if count <= _MOST_NAMED else []
     matrix.set_xticks(range(len(names)), names, rotation=90, fontsize=8)
-    matrix.set_yticks(range(len(names)), names, fontsize=7)
-    for axes in (top, matrix):
-        axes.grid(False)
+    matrix.set_yticks(range(len(names)), names, fontsize=8)
+    in_order = pd.Series(range(count)).groupby(members["cluster"].to_numpy()[order])
+    for number, spots in in_order:
+        if np.ptp(spots) < len(spots) >= count / 60:  # a cluster in one piece, wide enough to name
+            box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "none"}
+            edge = top.get_xaxis_transform()
+            top.text(spots.mean(), 0.04, number, transform=edge, ha="center", fontsize=8, bbox=box)

@@ -160,9 +160,10 @@ def _regressions(
     else:
         slope = relation.iloc[1]
         findings.say(
-            f"The fitted return moves by {slope['coefficient']:+.2f} for each unit of fitted "
-            f"volatility (t = {number(slope['t'], 1)}). Both are fitted in sample from the same "
-            "factors, so t overstates the evidence.",
+            f"Given their last values, the fitted return moves by {slope['coefficient']:+.2f} for "
+            f"each unit of fitted volatility (t = {number(slope['t'], 1)}); their plain "
+            f"correlation is {fitted['return'].corr(fitted['volatility']):+.2f}. Both are fitted "
+            "in sample from the same factors, so t overstates the evidence.",
             risk_return_slope=slope["coefficient"],
         )
         tables.append(relation.assign(of="fitted return"))

@@ -78,7 +78,7 @@ def graph(source: Source, options: GraphOptions) -> Findings:
         history[["end", "stocks", "edges", *shapes, "cliques", "degree_slope", "degree_r_squared"]],
         ("density",),
     )
-    parts = pd.DataFrame(_named(tickers[part], labels) for part in partition if len(part) > 1)
+    parts = pd.DataFrame(_named(tickers[part], labels) for part in partition).query("stocks > 1")
     findings.table("partition", "The latest graph, taken apart into cliques", parts)
     findings.table("sets", "Each window's largest sets, latest first", pd.DataFrame(sets[::-1]))
     checks = ["left_out", "prices_carried", "chance_edges", "p", "clique_proven", "set_proven"]
@@ -189,7 +189,7 @@ def _draw(history: pd.DataFrame, degrees: np.ndarray, figure: "Figure") -> None:
     for name in ("independent_set", "quasi_clique", "clique"):
         sizes.plot(ends, history[name], marker="o", label=name.replace("_", " "))
     sizes.set(ylabel="stocks", xlabel="window's end", ylim=(0, None))
-    sizes.legend()
+    sizes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     values, counts = np.unique(degrees[degrees > 0], return_counts=True)
     law.scatter(np.log10(values), np.log10(counts), 12)
     law.set(xlabel="log10 of degree", ylabel="log10 of stocks")

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _MOST_LAGS_TRIED = 10
 _FEWEST_ROWS = 100
+_LEVEL = SIGNIFICANT / 3  # for the trend, and for a lead each way
 
 
 class LeadLagOptions(Options):
@@ -49,17 +50,17 @@ def lead_lag(source: Source, options: LeadLagOptions) -> Findings:
         )
     lags = options.lags or choose_lags(logs, follows, most)
     fit = fit_error_correction(logs, follows, lags)
-    tied = fit.cointegration_p <= SIGNIFICANT
+    tied = fit.cointegration_p <= _LEVEL
     findings = _verdict(fit, names, tied)
     findings.say(
         f"The test for a common trend gives {p_phrase(fit.cointegration_p)}, on {fit.rows:,} bars "
-        f"with {counted(lags, 'lag')}.",
+        f"with {counted(lags, 'lag')}. As one of three tests, it needs {_LEVEL:.3f} or less.",
         cointegrated=tied,
         cointegration_p=fit.cointegration_p,
         lags=lags,
     )
     for leader, follower, p in zip(names, names[::-1], fit.lead_p, strict=True):
-        helps = "help" if 2 * p <= SIGNIFICANT else "do not clearly help"
+        helps = "help" if p <= _LEVEL else "do not clearly help"
         findings.say(f"Past changes of {leader} {helps} to forecast {follower} ({p_phrase(p)}).")
     still = (changes == 0).mean(axis=0)
     if findings.measures["leader"]:
@@ -95,7 +96,7 @@ def _in_step(source: Source) -> tuple[pd.DataFrame, np.ndarray]:
 
 def _verdict(fit: ErrorCorrection, names: list[str], tied: bool) -> Findings:
     """With a common trend, the leader is the market that alone does not adjust to the gap."""
-    leads = np.abs(fit.alpha_t[::-1]) > 1.96 if tied else 2 * fit.lead_p <= SIGNIFICANT
+    leads = np.abs(fit.alpha_t[::-1]) > 1.96 if tied else fit.lead_p <= _LEVEL
     leader = names[int(leads.argmax())] if leads.sum() == 1 else None
     if leader:
         who = f"{leader} leads"
@@ -103,7 +104,7 @@ def _verdict(fit: ErrorCorrection, names: list[str], tied: bool) -> Findings:
         who = "each follows the other" if leads.all() else "neither is seen to lead"
     pair = " and ".join(names)
     findings = Findings(
-        tied or leads.any(),
+        bool(tied or leads.any()),
         f"{pair} share a trend, and {who}."
         if tied
         else f"{pair} show no common trend. From bar to bar, {who}.",

@@ -129,7 +129,7 @@ def _market(
 ) -> tuple[pd.Series, pd.Series]:
     values = raw[target]
     if values.nunique() < 3:
-        raise InputError(f"The target, {target}, hardly varies. Name another with --param target=.")
+        raise InputError(f"{target} hardly varies. Name another with --param target=X.")
     if values.min() > 0:
         returns, kind = np.log(values).diff(), "a price"
     else:
@@ -142,5 +142,7 @@ def _market(
         returns, words = returns - np.log1p(raw[rate] / scale), f"{words}, less {rate}"
     if variance := find_column(raw, options.variance, ("svar",), "variance"):
         variances = raw[variance].where(raw[variance] >= 0)
+    if variances.nunique() < 3:
+        raise InputError("The variance hardly varies. Name its column with --param variance=X.")
     source.note(f"{words}. Its variance is {variance or 'its square'}.")
     return returns, variances

@@ -17,7 +17,7 @@ _WIDTH = 11.5
 
 def study_page(result: StudyResult) -> str:
     findings = result.findings
-    with figures.style():
+    with figures.style({"date.converter": "concise"}):
         pictures = [(picture.title, _image(picture)) for picture in findings.pictures]
     return pages.render(
         "study.html",

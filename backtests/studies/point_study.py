@@ -91,7 +91,7 @@ def points(source: Source, options: PointOptions) -> Findings:
     findings.headline = (
         f"Rises and falls are more marked than a random walk's for {some(sharper)}."
         if sharper
-        else "The points summarise the chart, but a random walk's are as marked."
+        else "The points summarise the chart, but a random walk has turns just as marked."
     )
     findings.table(
         "points",
@@ -131,6 +131,9 @@ def _draw(prices: pd.Series, table: pd.DataFrame, log: bool, figure: "Figure") -
     if log and prices.max() > 5 * prices.min():
         chart.set_yscale("log")
         chart.yaxis.set_major_formatter("{x:,g}")
+        chart.yaxis.set_minor_formatter("")
+        if prices.max() < 300 * prices.min():
+            chart.locator_params(axis="y", subs=(1, 2, 5))
     depths: dict[int, int] = {}
     for node in table.iloc[2:_MOST_IN_TREE].itertuples():
         depth = depths[node.rank] = 0 if pd.isna(node.parent) else depths[node.parent] + 1

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PAGE_FILE = "report.html"
+_INITIALS = {name: name.upper() for name in ("mae", "rmse", "qlike")}
 
 
 class StudyData(Record):
@@ -52,7 +53,7 @@ class Table:
             [_cut(self._cell(name, value), longest) for value in values]
             for name, values in head.items()
         ]
-        headings = [str(name).replace("_", " ") for name in head.columns]
+        headings = [_INITIALS.get(name) or str(name).replace("_", " ") for name in head.columns]
         return pd.DataFrame(zip(*columns, strict=True), columns=headings)
 
     @property
@@ -139,7 +140,7 @@ class StudyResult:
 
     @property
     def verdict(self) -> str:
-        return "More than chance" if self.found else "No evidence"
+        return "Structure found" if self.found else "No evidence"
 
     @property
     def headline(self) -> str:

@@ -90,21 +90,29 @@ def _trades(source: Source, options: RoundPriceOptions) -> pd.Series:
         raise InputError(
             f"Which of {some(table.columns)} is the price? Name it with --param price_column=NAME."
         )
-    if symbol := find_column(table, None, ("symbol", "ticker")):
-        table = table.sort_values(symbol, kind="stable")
+    symbol = find_column(table, None, ("symbol", "ticker"))
+    table = table if symbol is None else table.sort_values(symbol, kind="stable")
     quoted = pd.to_numeric(table[column], errors="coerce")
-    prices = quoted[quoted.gt(0) & np.isfinite(quoted)]
-    if len(prices) < len(quoted):
-        source.note(f"Left out {counted(len(quoted) - len(prices), 'row')} without a price.")
+    if unpriced := (~quoted.gt(0)).sum():
+        source.note(f"Left out {counted(unpriced, 'row')} without a price.")
+    table, prices = table[quoted > 0], quoted[quoted > 0]
     regular = on_tick(prices.to_numpy(), options.tick)
-    if len(prices) and regular.mean() < 0.5:
+    # Of prices in sixteenths only the quarters are whole cents, and those are all round.
+    months = [table.index.to_period("M"), *([] if symbol is None else [table[symbol].to_numpy()])]
+    usable = pd.Series(regular).groupby(months, dropna=False).transform("mean").to_numpy() > 0.7
+    if len(prices) and not usable.any():
         raise InputError(
             f"Only {regular.mean():.0%} of the prices are multiples of {options.tick:g}. Give "
             "unadjusted prices, or the market's own tick with --param tick=X."
         )
-    if not regular.all():
-        source.note(f"Left out {counted((~regular).sum(), 'trade')} between ticks.")
-    prices = prices[regular]
+    if not usable.all():
+        source.note(
+            f"Left out {counted((~usable).sum(), 'trade')} of months that had another tick, or "
+            "whose prices were adjusted."
+        )
+    if between := (usable & ~regular).sum():
+        source.note(f"Left out {counted(between, 'trade')} between ticks.")
+    prices = prices[usable & regular]
     steps = np.gcd.reduce(np.round(prices.to_numpy() / options.tick).astype(np.int64))
     if steps > 1 and prices.nunique() > 1:
         raise InputError(

@@ -85,7 +85,8 @@ def compare_with_sectors(
     findings.table("precision_recall", "Precision at each recall", precision, tuple(precision))
 
     weekly = len(last_of_each(prices, "week")) > _NETWORK_INPUTS
-    inputs = Description("weekly" if weekly else "returns", "global", "pca", 0, _NETWORK_INPUTS)
+    components = min(_NETWORK_INPUTS, max(2, len(sectors) // 8))  # more would be mostly noise
+    inputs = Description("weekly" if weekly else "returns", "global", "pca", 0, components)
     predicted = agreement.predict_sectors(inputs.rows(prices), sectors, options.seed)
     accuracy, commonest = (predicted == sectors).mean(), sizes.max() / len(sectors)
     findings.say(

@@ -24,6 +24,7 @@ from signals.mining.coverage import common_span, complete_columns
 MAX_MISSING = 0.02
 _MOST_SEPARATE_SERIES = 25
 _SUSPECT_NOTE = re.compile(r"Suspect prices in (.+?): (\d{4}-.*)")
+_NOT_FOR_STUDIES = re.compile("^Suspect prices in |orders fill")
 _MORE_DATES = "Give more, or widen --start and --end."
 
 
@@ -62,17 +63,13 @@ class Source:
         """Dates x tickers, NaN where there is no bar. Tickers with suspect prints are left out."""
         market = self._market()
         prices = self._cut(pd.DataFrame(getattr(market, field), market.index, list(market.tickers)))
-        notes = {note: _SUSPECT_NOTE.fullmatch(note) for note in market.notes}
-        suspects = [
-            found[1]
-            for found in notes.values()
-            if found and found[1] in prices and self._in_span(found[2])
-        ]
-        if suspects and not self._loading.allow_suspects:
+        suspects = self._suspects(market)
+        if self._loading.allow_suspects:
+            self._notes += suspects.values()
+        elif suspects:
             if prices.shape[1] - len(suspects) < least <= prices.shape[1]:
                 load_market(self._data, **vars(self._loading))  # its refusal names every remedy
-            prices = prices.drop(columns=suspects)
-            self._notes = [note for note in self._notes if not notes.get(note)]
+            prices = prices.drop(columns=list(suspects))
             self.note(
                 f"Left out {counted(len(suspects), 'ticker')} with suspect prices: "
                 f"{some(suspects)}. `backtests data show` lists the moves, and --allow-suspects "
@@ -212,12 +209,18 @@ class Source:
     def _market(self) -> Market:
         market = load_market(self._data, **vars(replace(self._loading, allow_suspects=True)))
         self._name = market.source
-        self._notes += [note for note in market.notes if "orders fill" not in note]
+        self._notes += [note for note in market.notes if not _NOT_FOR_STUDIES.search(note)]
         return market
 
     def _cut(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.loc[self._span.first : self._span.last]
 
-    def _in_span(self, moves: str) -> bool:
-        dates = pd.to_datetime(re.findall(r"\d{4}-\d\d-\d\d", moves))
-        return self._span.first is None or dates.max() >= self._span.first.normalize()
+    def _suspects(self, market: Market) -> dict[str, str]:
+        """The loader's note on each ticker that has a suspect move between `start` and `end`."""
+        suspects = {}
+        for found in filter(None, map(_SUSPECT_NOTE.fullmatch, market.notes)):
+            days = pd.to_datetime(re.findall(r"\d{4}-\d\d-\d\d", found[2]))
+            first = (self._span.first or market.index[0]).normalize()
+            if found[1] in market.tickers and ((days >= first) & (days <= market.index[-1])).any():
+                suspects[found[1]] = found[0]
+        return suspects

@@ -17,7 +17,6 @@ from strategies.core.parameters import walk_fields
 
 _ROWS = 12
 _WIDTH = 100
-_LONGEST_CELL = 44
 
 
 def findings(result: StudyResult) -> RenderableType:
@@ -50,7 +49,7 @@ def parameters(study: Study) -> RenderableType:
 
 
 def _top(table: Table) -> RenderableType:
-    cells = table.cells(_ROWS, _LONGEST_CELL)
+    cells = table.cells(_ROWS, max(40, _WIDTH - 8 * table.frame.shape[1]))
     grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for heading, numeric in zip(cells.columns, table.numeric, strict=True):
         stacked = Text(printable(heading).replace(" ", "\n"))

@@ -12,6 +12,7 @@ from backtests.studies.source import Source
 from backtests.studies.study import SIGNIFICANT, Options, study
 from backtests.studies.wording import p_phrase
 from backtests.text import stamp
+from feeds.errors import InputError
 from feeds.frequency import bars_per_year
 from feeds.wording import some
 from signals.mining.information import renyi, shannon, tsallis
@@ -45,6 +46,8 @@ def volatility(source: Source, options: VolatilityOptions) -> Findings:
     forecastable = []
     for ticker, changes in returns.items():
         train_bars = round(len(changes) * (1 - options.holdout))
+        if changes.iloc[:train_bars].std() == 0:
+            raise InputError(f"{ticker} never moves in the training bars. Use a later --start.")
         made = forecast_volatility(changes, train_bars, options.horizon, options.seed)
         if made.failed:
             source.note(f"{ticker}: {some(made.failed)} did not converge, and got no score.")
@@ -84,8 +87,8 @@ def volatility(source: Source, options: VolatilityOptions) -> Findings:
         _stacked(scores),
         ("mae", "rmse", "hit_rate"),
         note="Errors are in yearly volatility. A hit is a right call that volatility will be above "
-        "or below its trailing value; compare with the constant's hit rate, not with 50%. p asks "
-        "whether a forecast rises and falls with what came, not whether it beats the next one.",
+        "or below its trailing value; compare with the constant's hit rate, not with 50%. p tests "
+        "a model against the constant, not against the next best.",
     )
     findings.table(
         "entropy",

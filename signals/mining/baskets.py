@@ -106,7 +106,7 @@ def mine_rules(
     from scipy.special import ndtr
 
     def scored(rows: np.ndarray, premises: list[Premise]) -> Scores:
-        return score(premises_met(rows[: len(rows) - lag], premises), rows[lag:])
+        return score(premises_met(rows[: len(rows[lag:])], premises), rows[lag:])
 
     premises = frequent_premises(baskets[: len(baskets) - lag], min_support, most_items)
     first = scored(baskets, premises)

@@ -65,11 +65,12 @@ def fit_classifier(table: pd.DataFrame, classes: np.ndarray, how: Learning) -> C
     tree = grid.grow(
         classes, matched, max_depth=how.max_depth, min_leaf=how.min_leaf, seed=how.seed
     )
-    boosted = None
-    if len(tree.cases) > 1:  # AdaBoost refuses to start from a tree that is no better than chance
-        shallow = DecisionTreeClassifier(criterion="entropy", max_depth=3)
-        boosted = AdaBoostClassifier(shallow, n_estimators=how.rounds, random_state=how.seed)
+    shallow = DecisionTreeClassifier(criterion="entropy", max_depth=3)
+    boosted = AdaBoostClassifier(shallow, n_estimators=how.rounds, random_state=how.seed)
+    try:
         boosted.fit(grid.codes[matched], classes[matched])
+    except ValueError:  # its first tree was no better than chance, so there is nothing to boost
+        boosted = None
     return Classifier(attributes, tree.pruned(), boosted)
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import stdtr
 
 
 def robust_fit(y: Any, X: Any, lags: int) -> Any:
@@ -14,10 +14,14 @@ def robust_fit(y: Any, X: Any, lags: int) -> Any:
 
 
 def chance_of_mean(gains: np.ndarray, lags: int) -> float:
-    """The one-sided p-value that the mean gain is above 0 (Diebold and Mariano's test)."""
+    """The one-sided p-value that the mean gain is above 0 (Diebold and Mariano's test).
+
+    An error estimated over many lags is itself uncertain, hence Student's t and not the normal.
+    """
     if np.ptp(gains) == 0:
         return 1.0
-    return float(ndtr(-robust_fit(gains, np.ones(len(gains)), lags).tvalues[0]))
+    t = robust_fit(gains, np.ones(len(gains)), lags).tvalues[0]
+    return float(stdtr(len(gains) / (lags + 1), -t))
 
 
 def against_the_mean(

@@ -18,6 +18,7 @@ from signals.mining.regression import chance_of_mean
 CONSTANT, TRAILING = "constant", "trailing"
 _EWMA_DECAY = 0.94
 _EGARCH_PATHS = 200
+_LEAST_GAIN = 0.05  # a model that has fitted a slightly different constant gains less
 _SMALLEST = 1e-4  # keeps the log of a still stretch finite
 
 
@@ -64,12 +65,16 @@ def forecast_volatility(
             fit = ZeroMean(shocks[:train_bars], volatility=process, rescale=False).fit(
                 disp="off", show_warning=False
             )
+            if not np.isfinite(fit.params).all() or (len(fit.params) and fit.convergence_flag):
+                failed.append(name)
+                continue
             run = ZeroMean(shocks, volatility=process, rescale=False).fix(fit.params)
             forecast = _mean_volatility(run, name, first, horizon, seed)
-        if (len(fit.params) and fit.convergence_flag) or not np.isfinite(forecast).all():
+        if not np.isfinite(forecast).all():
             failed.append(name)
             continue
-        models[name], parameters[name] = forecast, fit.params.to_dict()
+        models[name] = forecast
+        parameters[name] = {term.removesuffix("[1]"): value for term, value in fit.params.items()}
         terms = _recursion_terms(name, fit.params, shocks, run.conditional_volatility)
         if terms is not None:
             models[f"NN-{name}"] = _hybrid(terms, realised[: train_bars - horizon], first, seed)
@@ -81,10 +86,11 @@ def forecast_volatility(
 def score_forecasts(forecasts: Forecasts, horizon: int) -> pd.DataFrame:
     """Size (MAE, RMSE, QLIKE) and direction (will it be above the trailing volatility?).
 
-    `p` tests whether log forecast and log outcome rise together, times the number of models,
-    and is 1 unless the QLIKE beats the constant's. A test on the QLIKE itself has little power:
-    one crash is most of its variance. Even the constant gets most directions right, because
-    trailing volatility is noisy.
+    Even the constant gets most directions right, because trailing volatility is noisy.
+
+    `p` is 1 unless the QLIKE is 5% below the constant's. It then tests that gain, and whether log
+    forecast and log outcome rise together, since one crash leaves the first test little power.
+    It is the smaller of the two, times the number of tests.
     """
     actual = forecasts.realised.dropna()
     models = forecasts.models.loc[actual.index]
@@ -94,8 +100,15 @@ def score_forecasts(forecasts: Forecasts, horizon: int) -> pd.DataFrame:
     hits = models.gt(models[TRAILING], axis=0).eq(actual > models[TRAILING], axis=0)
     logs, outcome = np.log(models), np.log(actual)
     together = (logs - logs.mean()).mul(outcome - outcome.mean(), axis=0)
-    chance = together.apply(lambda each: chance_of_mean(each.to_numpy(), 2 * horizon))
-    chance = chance.where(losses.mean() < losses[CONSTANT].mean(), 1.0)
+    gains = losses.rsub(losses[CONSTANT], axis=0)
+    chance = pd.Series(
+        {
+            name: 2
+            * min(chance_of_mean(each[name].to_numpy(), 2 * horizon) for each in (gains, together))
+            for name in models
+        }
+    )
+    chance = chance.where(gains.mean() > _LEAST_GAIN * losses[CONSTANT].mean(), 1.0)
     scores = {
         "mae": errors.abs().mean(),
         "rmse": (errors**2).mean() ** 0.5,

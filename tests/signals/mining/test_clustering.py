@@ -7,7 +7,7 @@ from sklearn.metrics import mutual_info_score, silhouette_score
 
 from signals.mining import agreement
 from signals.mining.chaotic_maps import mutual_information
-from signals.mining.clustering import cluster, persistence, silhouette
+from signals.mining.clustering import cluster, likely_count, persistence, silhouette
 from signals.mining.coverage import common_span, complete_columns
 from signals.mining.representations import distances, normalise, reduce, unit_rows
 
@@ -63,6 +63,11 @@ def test_mutual_information_agrees_with_scikit_learn():
 def test_each_method_finds_planted_groups_and_their_number(grouped_returns, method):
     returns, truth = grouped_returns()
     assert agreement.similarity(cluster(unit_rows(returns), method, None), truth) == 1
+
+
+@pytest.mark.parametrize("groups", [3, 12])
+def test_the_eigenvalues_count_the_groups(grouped_returns, groups):
+    assert likely_count(grouped_returns(groups)[0]) == groups
 
 
 def test_only_real_groups_persist(grouped_returns):

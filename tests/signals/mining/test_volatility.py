@@ -23,8 +23,8 @@ def forecasts(returns):
 
 def test_garch_recovers_its_parameters_and_igarch_is_integrated(forecasts):
     garch, igarch = (forecasts.parameters[name] for name in ("GARCH", "IGARCH"))
-    assert (garch["alpha[1]"], garch["beta[1]"]) == pytest.approx((0.15, 0.82), abs=0.05)
-    assert igarch["alpha[1]"] + igarch["beta[1]"] == pytest.approx(1, abs=1e-5)
+    assert (garch["alpha"], garch["beta"]) == pytest.approx((0.15, 0.82), abs=0.05)
+    assert igarch["alpha"] + igarch["beta"] == pytest.approx(1, abs=1e-5)
 
 
 def test_ewma_and_the_target_match_pandas(returns, forecasts):
