@@ -27,6 +27,7 @@ from backtests.parallel.pool import Pool
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 _STALL_SECONDS = 3
+_OVERDUE_SECONDS = 2
 _ONE_THREAD = dict.fromkeys(Pool.MAX_NUM_THREADS_VARS, "1")
 
 _job: Job | None = None  # in a worker
@@ -78,7 +79,17 @@ class LocalPool(Pool):
             self.executor = Executor()  # which refuses any more
             while True:
                 executor._work_ids.get_nowait()
+        workers, answers = list(executor._processes.values()), executor._result_queue._writer
+
+        def unblock() -> None:
+            """That thread waits for ever for the rest of an answer whose worker has died."""
+            for worker in workers:
+                worker.kill()
+            answers.close()
+
+        (overdue := threading.Timer(_OVERDUE_SECONDS, unblock)).start()
         executor.shutdown(kill_workers=True)
+        overdue.cancel()
 
 
 class ForkedPool(LocalPool):
@@ -134,13 +145,22 @@ class FreshPool(LocalPool):
 
 def pool_kinds() -> list[type[LocalPool]]:
     """In the order to try them. macOS's system libraries do not survive a fork."""
-    return [ForkedPool, FreshPool] if sys.platform == "linux" else [FreshPool]
+    can_fork = sys.platform == "linux" and not _numba_uses_openmp()
+    return [ForkedPool, FreshPool] if can_fork else [FreshPool]
+
+
+def _numba_uses_openmp() -> bool:
+    """After a plugin's `parallel=True` has run, numba ends any fork that runs it again."""
+    try:
+        return sys.modules["numba"].threading_layer() == "omp"
+    except (KeyError, ValueError):
+        return False
 
 
 def _settle_in(parent: int, job: Job | Path) -> None:
     global _job
-    for number in _STOP_SIGNALS:  # the parent gets them too, and ends its workers itself
-        signal.signal(number, lambda number, frame: None)
+    signal.signal(signal.SIGINT, lambda number, frame: None)  # the parent ends its workers itself
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a library may raise it, rather than be wrong
     if os.name == "posix":
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()

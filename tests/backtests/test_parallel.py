@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -154,6 +155,27 @@ def test_a_worker_that_dies_once_loses_nothing():
 
     assert spread(task, range(8)) == list(range(8))
     assert Path("died").exists()
+
+
+@forks
+@pytest.mark.parametrize("death", ["its own SIGTERM", "halfway through an answer"])
+def test_a_fork_that_is_ended_gives_no_wrong_answer_and_no_hang(death, monkeypatch):
+    monkeypatch.setattr(local, "_STALL_SECONDS", 1)
+    monkeypatch.setattr(local, "_OVERDUE_SECONDS", 0.1)
+
+    def send_half(pipe, message):
+        os.write(pipe.fileno(), (100).to_bytes(4, "big") + b"half")
+        os._exit(9)
+
+    def task(item):
+        if "pytest" not in sys.modules:
+            return item
+        if death == "its own SIGTERM":
+            signal.raise_signal(signal.SIGTERM)
+        multiprocessing.connection.Connection.send_bytes = send_half
+        return "wrong"
+
+    assert spread(task, range(4)) == list(range(4))
 
 
 @forks
