@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import sys
 from typing import NoReturn
 
@@ -41,6 +42,7 @@ def run_app(arguments: list[str] | None) -> None:
     # Imports make many objects and no garbage: collecting as they load, and at exit, is slow.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it reports on its own caches
     try:
         with interruptible():
             app(arguments, prog_name="backtests")

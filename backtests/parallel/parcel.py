@@ -98,8 +98,8 @@ def _files_of(top: str, folders: set[Path]) -> Iterator[tuple[str, Path]]:
         return
     if spec is None:
         return
-    places = spec.submodule_search_locations or [spec.origin if spec.has_location else None]
-    for place in (Path(place) for place in places if place):
+    places = spec.submodule_search_locations or ([str(spec.origin)] if spec.has_location else [])
+    for place in map(Path, places):
         if place.parent.resolve() not in folders:
             continue
         if place.suffix == ".py":
@@ -112,7 +112,7 @@ def _files_of(top: str, folders: set[Path]) -> Iterator[tuple[str, Path]]:
                 yield ".".join(parts), path
 
 
-class _ShippedModules(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):
+class _ShippedModules(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type: ignore[misc]
     """Imports the latest parcel's modules, ahead of any older copy on the worker's own disk."""
 
     def __init__(self) -> None:
