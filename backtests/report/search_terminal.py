@@ -25,7 +25,7 @@ def sweep_figures(result: "SweepResult") -> RenderableType:
     search = result.search
     return Group(
         Text(printable(f"Sweep of {summary.title(result)}"), "bold"),
-        terminal.facts(search_summary.search_facts(search)),
+        terminal.facts([summary.setting(result)[0], *search_summary.search_facts(search)]),
         "",
         Text(f"The best in hindsight, by {search_summary.objective_name(search)}", "bold"),
         table_of(search_summary.top_combinations(result, _TOP)),

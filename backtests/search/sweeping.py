@@ -40,6 +40,7 @@ from strategies.core.parameters import plain
 QUICK_RANDOM_RUNS = 500
 _QUICK_GUARD = replace(EVERY_RUN, most=80)
 _GUARDED_IN_FULL = 24  # a grid with no more distinct signals than this has them all checked
+_GUARDED_VALUES = 100  # of each parameter
 _GLANCE = Depth(least=2, most=4, seconds=0.05)
 
 
@@ -106,7 +107,7 @@ def search_grid(
     with peeks_reported(plugin.name):
         found = search.find(market, workers, progress, keep_returns=not quick)
         with progress.task("Checking for look-ahead"):
-            _guard(search, found, market, _QUICK_GUARD if quick else EVERY_RUN)
+            _guard(search, found, market, quick)
 
     latest = replace(pipeline, plugin=grid.plugin_at(found.legs[-1].number))
     origin = _origin(grid, data, options)
@@ -129,11 +130,15 @@ def search_grid(
     return Searched(result, replace(measured, rerun=search), found, workers)
 
 
-def _guard(search: Search, found: Found, market: Market, depth: Depth) -> None:
-    """The best in depth. A glance at every pick and, since a peek may need a value, at the ends."""
+def _guard(search: Search, found: Found, market: Market, quick: bool) -> None:
+    """The best in depth, and a glance at every pick and at others: a peek may need some value."""
+    depth = _QUICK_GUARD if quick else EVERY_RUN
     grid, numbers = search.grid, [leg.number for leg in found.legs]
     few = len(grid.signal_starts) <= _GUARDED_IN_FULL
     numbers += extremes(grid) + (grid.signal_starts.tolist() if few else [])
+    for column in () if quick else grid.picks.T:
+        one_of_each = np.unique(column, return_index=True)[1]
+        numbers += one_of_each[:: -(-len(one_of_each) // _GUARDED_VALUES)].tolist()
     own_orders, seen = not grid.plugin.compilable, set[int]()
     for number in [found.best, *numbers]:
         signal = grid.first_with_signal_of(number)

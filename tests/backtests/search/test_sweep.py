@@ -166,6 +166,16 @@ def test_copied_fills_give_the_compiled_account():
     assert len(account.trades) == len(expected.trades)
 
 
+def test_copying_one_run_from_its_start_gives_that_run():
+    market = simulate_market(300, 3, seed=7)
+    for name in ("open", "high", "low", "close"):
+        getattr(market, name)[200:, 1] = getattr(market, name)[:80, 2] = np.nan
+    run = alone({"fast": 3, "slow": 20, "allow_short": True, "stop_loss": 0.02}, market)
+    copy = copy_in_turn(run.account.window, [Leg(44, 0)], lambda number: run).account
+    assert copy.equity == pytest.approx(run.account.equity, rel=1e-9)
+    assert copy.trades["pnl"] == pytest.approx(run.account.trades["pnl"])
+
+
 def test_a_plain_backtrader_class_is_swept_in_backtrader():
     market, params = MARKET.head(260), {"window": "25,5,12"}
     result = quick(PlainAbove, market, params, stretch_bars=40)
@@ -247,6 +257,17 @@ def test_look_ahead_in_one_combination_stops_a_quick_sweep():
 
     with pytest.raises(LookAheadError):
         quick(Lagged, params={"lag": [1, -30, 2, 3]})
+
+
+def test_a_full_sweep_checks_each_value_though_it_is_never_picked():
+    class Spoiled(Above):
+        def generate(self, bars):
+            if self.window == 20:  # it uses the future to lose
+                return bars.close.shift(-1) < bars.open.shift(-1)
+            return super().generate(bars)
+
+    with pytest.raises(LookAheadError):
+        sweep(Spoiled, MARKET, params={"window": "2:40"}, jobs=1)
 
 
 @pytest.mark.parametrize(
