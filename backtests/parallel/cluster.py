@@ -40,7 +40,7 @@ def cluster_size(address: str) -> int:
         except TimeoutError:
             raise InputError(
                 f"The cluster at {address} has no workers. Start some with: "
-                f"dask worker {address} --nworkers auto --nthreads 1"
+                f"dask worker {address} --nworkers=-1 --nthreads 1"
             ) from None
         ours, theirs = version(_DISTRIBUTION), client.run(version, _DISTRIBUTION, on_error="return")
     for worker, found in theirs.items():
