@@ -44,11 +44,9 @@ def chart_data(result: Result) -> dict[str, Any]:
 def _charted_tickers(result: Result) -> list[str]:
     """Of many, those that gained or lost most."""
     market = result.market
-    priced = dict(
-        zip(market.tickers, market.has_bar[-len(result.equity) :].any(axis=0), strict=True)
-    )
+    priced = set(pd.Index(market.tickers)[market.has_bar[-len(result.equity) :].any(axis=0)])
     ranked = sorted(result.by_ticker, key=lambda profit: -abs(profit.pnl))
-    return [profit.ticker for profit in ranked if priced[profit.ticker]][:_MOST_TICKERS]
+    return [profit.ticker for profit in ranked if profit.ticker in priced][:_MOST_TICKERS]
 
 
 def price_remarks(result: Result) -> list[str]:

@@ -35,6 +35,7 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
+    "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
     "axes.titlelocation": "left",
     "axes.titlesize": 11,
     "axes.titleweight": "bold",
@@ -56,8 +57,7 @@ def style(overrides: Mapping[str, Any] | None = None) -> Iterator[None]:
     try:
         import matplotlib.style
 
-        cycle = {"axes.prop_cycle": matplotlib.cycler(color=COLOURS)}
-        settings: Any = ["default", _STYLE, cycle, dict(overrides or {})]
+        settings: Any = ["default", _STYLE, dict(overrides or {})]
         with warnings.catch_warnings(action="ignore"), matplotlib.style.context(settings):
             yield
     finally:

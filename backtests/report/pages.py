@@ -27,6 +27,7 @@ macros.html lists the other macros. `frame_table` makes a `Table` of a DataFrame
 add themselves to the page's menu.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -43,6 +44,7 @@ from backtests.records import Verdict
 from backtests.report import summary
 
 _FOLDER = Path(__file__).parent
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,7 @@ class Table:
     def numeric(self) -> list[bool]:
         """For each column, whether it is set to the right: it is if a cell has a `value`."""
         return [
-            any(
-                isinstance(row[column], Cell) and row[column].value is not None for row in self.rows
-            )  # type: ignore[union-attr]
+            any(getattr(row[column], "value", None) is not None for row in self.rows)
             for column in range(len(self.headings))
         ]
 
@@ -113,6 +113,11 @@ def _as_text(value: Any) -> Any:
     return text.printable(value) if type(value) is str else value
 
 
+def _whole_dates(value: Any) -> Markup:
+    """A browser would break a date at its hyphens."""
+    return Markup(_DATE.sub(r"<time>\g<0></time>", str(Markup.escape(_as_text(value)))))
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -131,6 +136,7 @@ def _environment() -> jinja2.Environment:
         stamp=text.stamp,
         gain=summary.gain,
         money=summary.money,
+        whole_dates=_whole_dates,
         # Quoting the colon too means that no path can be taken for a URL with a scheme.
         link=lambda path: quote(str(path)),
     )

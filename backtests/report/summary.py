@@ -5,7 +5,15 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from backtests.records import BreakEven, Charges, Metrics, RunRecord, Verdict
+from backtests.records import (
+    BreakEven,
+    Charges,
+    Metrics,
+    Purchases,
+    RandomPurchase,
+    RunRecord,
+    Verdict,
+)
 from backtests.result import Result
 from backtests.text import MISSING, counted, number, percent, stamp
 
@@ -150,26 +158,8 @@ def comparison(record: RunRecord) -> Comparison:
 
 def baselines(record: RunRecord) -> list[Fact]:
     """The strategy's own trades against the same trades on random days."""
-    random, bought, facts = record.random_purchase, record.purchases, []
-    if random.percentile is not None:
-        text = (
-            f"it beat {percent(random.percentile)} of {random.runs:,} runs of its own trades on "
-            f"random days; 9 in 10 of those returned {gain(random.low_return)} to "
-            f"{gain(random.high_return)} (their medians are in the table above)"
-        )
-        meaning = "This rank is not a p-value: the luck test gives that."
-        facts.append(Fact("Random purchase", text, meaning))
-    elif record.metrics.trades:
-        facts.append(Fact("Random purchase", "no rank: its trades fit on no other days"))
-    if bought.accuracy is not None:
-        text = (
-            f"{percent(bought.accuracy)} rose (random days: {percent(bought.random_accuracy)}); "
-            f"mean return {percent(bought.mean_return, True, 2)} "
-            f"(random days: {percent(bought.random_mean_return, True, 2)}), before costs"
-        )
-        meaning = "Each long trade from open to open, beside random days held for as long."
-        facts.append(Fact("Purchases", text, meaning))
-    return facts
+    facts = [_rank(record.random_purchase)] if record.metrics.trades else []
+    return facts if record.purchases.accuracy is None else [*facts, _purchases(record.purchases)]
 
 
 def evidence(record: RunRecord) -> list[Fact]:
@@ -211,6 +201,25 @@ def break_even(record: RunRecord) -> list[Fact]:
 
 def notes(record: RunRecord) -> list[str]:
     return [*record.data.notes, *record.notes]
+
+
+def _rank(random: RandomPurchase) -> Fact:
+    if random.percentile is None:
+        return Fact("Random purchase", "no rank, as its trades fit on no other days")
+    return Fact(
+        "Random purchase",
+        f"it beat {percent(random.percentile)} of {random.runs:,} runs of its own trades on random "
+        f"days; 9 in 10 of those returned {gain(random.low_return)} to {gain(random.high_return)} "
+        "(their medians are in the table above)",
+        "This rank is not a p-value: the luck test gives that.",
+    )
+
+
+def _purchases(bought: Purchases) -> Fact:
+    rose = f"{percent(bought.accuracy)} rose (random days: {percent(bought.random_accuracy)})"
+    own, chance = (percent(x, True, 2) for x in (bought.mean_return, bought.random_mean_return))
+    text = f"{rose}; mean return before costs {own} (random days: {chance})"
+    return Fact("Purchases", text, "Long trades, open to open, beside random days held as long.")
 
 
 def _break_even(costs: BreakEven) -> str:

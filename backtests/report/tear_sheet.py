@@ -6,7 +6,7 @@ drawn once instead of three times, and a part that cannot be made does not take 
 """
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,13 +18,12 @@ import pandas as pd
 from markupsafe import Markup
 
 from backtests.report import figures
-from backtests.report.tear_sheet_plots import plot_makers
+from backtests.report.tear_sheet_plots import percent_tick, plot_makers
 
 if TYPE_CHECKING:
     from backtests.result import Result
 
 STRATEGY, BUY_AND_HOLD = "Strategy", "Buy and hold"
-_MOST_PERIODS = 50_000
 _WORST_DRAWDOWNS = 10
 _PLOT_STYLE = {"axes.grid": True, "xtick.major.size": 0, "ytick.major.size": 0}
 # What quantstats raises when there is too little to compute or to draw.
@@ -38,13 +37,13 @@ class Curves:
     values: pd.DataFrame
     years: float
     cash_rate: float
-    compounded_to: str | None  # "daily" or "monthly", if the bars are shorter than the periods
+    intraday: bool = False  # if so, a period is a day; otherwise it is a bar
 
 
 @dataclass(frozen=True)
 class Sheet:
     version: str
-    compounded_to: str | None
+    intraday: bool
     periods: int
     metrics: pd.DataFrame | None = None  # text; a row with no name divides two groups
     years: pd.DataFrame | None = None  # in percent
@@ -58,16 +57,10 @@ def curves_of(result: "Result") -> Curves:
     values = result.equity[["strategy", "buy_and_hold"]].assign(
         cash=(1 + result.cash_returns).cumprod()
     )
-    compounded_to, stamps = None, values.index.to_numpy()
-    for unit, name in (("D", "daily"), ("M", "monthly")):
-        if unit == "M" and len(values) <= _MOST_PERIODS:
-            break
-        periods = stamps.astype(f"datetime64[{unit}]")
-        closes = np.r_[True, periods[1:-1] != periods[2:], True]
-        if not closes.all():
-            values, stamps, compounded_to = values[closes], stamps[closes], name
+    days = values.index.to_numpy().astype("datetime64[D]")
+    closes = np.r_[True, days[1:-1] != days[2:], True]  # the first row is where it starts from
     years = (result.window.bars - 1) / result.window.bars_per_year
-    return Curves(values, years, result.costs.cash_rate, compounded_to)
+    return Curves(values[closes], years, result.costs.cash_rate, intraday=not closes.all())
 
 
 def tear_sheet(curves: Curves) -> Sheet:
@@ -80,7 +73,7 @@ def tear_sheet(curves: Curves) -> Sheet:
     parts: dict[str, Any] = {}
     left_out = []
     with _quantstats() as quantstats:
-        makers = {
+        makers: dict[str, Callable[[], Any]] = {
             "metrics": partial(_metrics, quantstats, own, other, cash, curves, per_year),
             "years": partial(_years, quantstats, own, other),
             "drawdowns": partial(_drawdowns, quantstats, own),
@@ -97,7 +90,7 @@ def tear_sheet(curves: Curves) -> Sheet:
     tables = {name: parts.pop(name, None) for name in ("metrics", "years", "drawdowns")}
     plots = [plot for plot in parts.values() if plot is not None]
     return Sheet(
-        version, curves.compounded_to, len(returns), **tables, plots=plots, left_out=left_out,
+        version, curves.intraday, len(returns), **tables, plots=plots, left_out=left_out,
         idle=idle,
     )  # fmt: skip
 
@@ -136,6 +129,7 @@ def _quantstats() -> Iterator[Any]:
             np.errstate(all="ignore"),
             pyplot.ioff(),
             patch.object(core, "_FLATUI_COLORS", colours),
+            patch.object(core, "format_pct_axis", percent_tick),
             patch.object(quantstats.stats, "drawdown_details", details_from_the_start),
             # The rest only save time. Our two series share their dates, so need no aligning.
             patch.object(quantstats.utils, "_prepare_benchmark", lambda series, *_: series),

@@ -13,6 +13,7 @@ from backtests.report import figures
 
 _WIDTH, _TALL, _LOW = 6.4, 3.3, 2.6  # inches
 _MOST_YEARS = 100  # for plots with a mark for every year, or for every day of the calendar
+_LEAST_POINTS = 3
 _YEARS_LABELLED = 14
 _MOST_VECTOR_POINTS = 8000
 
@@ -42,16 +43,16 @@ def plot_makers(
                 figure, f"quantstats: {name}", raster=len(own) > _MOST_VECTOR_POINTS
             )
 
-        return name, make if suits else lambda: None
+        return name, make if suits and len(own) >= _LEAST_POINTS else lambda: None
 
     touches: dict[Any, Callable[[Any], None]] = {
         plots.yearly_returns: partial(_label_years, first_year=own.index[0].year),
-        plots.histogram: lambda axes: _in_percent(axes.xaxis),
+        plots.histogram: lambda axes: axes.xaxis.set_major_formatter(percent_tick),
         plots.monthly_heatmap: _in_red_and_blue,
         plots.distribution: _tidy_quantiles,
     }
     windows = {"window1": half_year, "window2": ceil(per_year)}
-    above_cash = {"suits": rolls, "rf": cash_rate, **rolling}
+    above_cash: dict[str, Any] = {"suits": rolls, "rf": cash_rate, **rolling}
     heat = {"cbar": False, "returns_label": own.name}
     makers = [
         maker("cumulative returns", plots.returns, other),
@@ -79,16 +80,18 @@ def _label_years(axes: Any, first_year: int) -> None:
     axes.set_xticks([], minor=True)
     axes.set_xticks(places[::step], [str(first_year + n) for n in range(0, len(places), step)])
     axes.set_xlim(places[0] - 0.6, places[-1] + 0.6)
+    axes.figure.tight_layout()
 
 
-def _in_percent(axis: Any) -> None:
-    """quantstats cuts the digits off, so that a tick at 10% may read 9%."""
-    axis.set_major_formatter(lambda value, _: f"{round(value * 100, 6):z,g}%")
+def percent_tick(value: float, _: object) -> str:
+    """quantstats cuts the digits off, so that a tick at 10% may read 9%, and one at 0.4% 0%."""
+    return f"{float(f'{round(value * 100, 6):.3g}'):z,.12g}%"
 
 
 def _tidy_quantiles(axes: Any) -> None:
     """An outlying month is drawn once for each of its days, which makes the file large."""
-    _in_percent(axes.yaxis)
+    axes.yaxis.set_major_formatter(percent_tick)
+    axes.figure.tight_layout()
     for line in axes.lines:
         if line.get_linestyle() == "None":
             line.set_data(np.unique(line.get_xydata(), axis=0).T)

@@ -127,9 +127,9 @@ def remarks(sheet: Sheet, result: Result) -> list[str]:
     lines = []
     if sheet.idle:
         lines.append("The strategy only held cash, so this sheet is of buy-and-hold alone.")
-    if sheet.compounded_to:
+    if sheet.intraday:
         lines.append(
-            f"The bars are compounded to {sheet.compounded_to} returns here. Sharpe ratio, "
+            "The bars are compounded to daily returns here. Sharpe ratio, "
             "volatility and drawdown therefore differ from those above, which count every bar."
         )
     if _ruined(result):
@@ -142,8 +142,8 @@ def remarks(sheet: Sheet, result: Result) -> list[str]:
 
 
 def _label(name: str, sheet: Sheet, result: Result) -> str:
-    if name in _DEPEND_ON_PERIODS and sheet.compounded_to:
-        return f"{name}, {sheet.compounded_to} closes"
+    if name in _DEPEND_ON_PERIODS and sheet.intraday:
+        return f"{name}, daily closes"
     if name in _DEPEND_ON_PERIODS and _ruined(result):
         return f"{name}, to the ruin"
     years = (result.window.bars - 1) / result.window.bars_per_year
@@ -157,12 +157,14 @@ def _ruined(result: Result) -> bool:
 
 
 def _padded(name: str, cell: str) -> str:
-    """quantstats drops final zeros, which leaves a column ragged."""
+    """To two decimals: quantstats drops final zeros, which leaves a column ragged."""
     digits = cell.removesuffix("%")
     try:
         value = float(digits.replace(",", ""))
     except ValueError:
         return MISSING if digits == "-" else cell
+    if name == "Risk of Ruin":  # a fraction, to which quantstats adds a percent sign
+        value *= 100
     whole = name.endswith(("DD Days", "Drawdown Days")) or "Consecutive" in name
     return number(value, 0 if whole else 2) + cell[len(digits) :]
 

@@ -1,10 +1,11 @@
 """A result for the terminal: the figures first, and the verdict once the luck test is done."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from io import StringIO
 
 from rich import box
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.padding import Padding
 from rich.panel import Panel
 from rich.table import Table
@@ -27,6 +28,19 @@ _BEST_AND_WORST = 5
 _TEXT_WIDTH = 100
 
 
+@dataclass(frozen=True)
+class Trimmed:
+    """Without the spaces with which rich fills lines, and which a pipe or a paste would keep."""
+
+    renderable: RenderableType
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        for segments in console.render_lines(self.renderable, options, pad=False):
+            line = Text.assemble(*((part.text, part.style or "") for part in segments))
+            line.rstrip()
+            yield line
+
+
 def figures(result: Result) -> RenderableType:
     parts: list[RenderableType] = [
         Text(printable(summary.title(result)), "bold"),
@@ -41,7 +55,7 @@ def figures(result: Result) -> RenderableType:
                 facts(Fact("Note", note) for note in notes), (bool(lines), 0, 0, 0), expand=False
             )
         )
-    return Group(*parts, "")
+    return Trimmed(Group(*parts, ""))
 
 
 def verdict(result: RunRecord) -> RenderableType:
@@ -55,7 +69,7 @@ def verdict(result: RunRecord) -> RenderableType:
     panel = Panel(
         sentence, title=heading, title_align="left", border_style=colour, width=_TEXT_WIDTH
     )
-    return Group(panel, facts(lines), "") if lines else Group(panel, "")
+    return Trimmed(Group(panel, facts(lines), "") if lines else Group(panel, ""))
 
 
 def summary_text(result: Result) -> str:
@@ -65,8 +79,8 @@ def summary_text(result: Result) -> str:
 def plain_text(renderable: RenderableType) -> str:
     text = StringIO()
     plain = Console(file=text, width=_TEXT_WIDTH, color_system=None, force_jupyter=False)
-    plain.print(renderable)
-    return "\n".join(line.rstrip() for line in text.getvalue().rstrip().splitlines())
+    plain.print(Trimmed(renderable))
+    return text.getvalue().rstrip()
 
 
 def facts(lines: Iterable[Fact]) -> Table:

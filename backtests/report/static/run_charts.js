@@ -162,7 +162,7 @@ function priceChart(tickers) {
 
   // Fills are at the open, which may lie beyond every close in view.
   function priceRange(chart, low, high) {
-    const { min, max } = chart.scales.x;
+    const { min, max } = chart.series[0]; // the x scale still has its former range
     const levels = inView({ min, max }).flatMap((t) => [t.entry >= min ? t.entryPrice : low, t.exit <= max ? t.exitPrice : low]);
     const [bottom, top] = uPlot.rangeNum(Math.min(low ?? 1, ...levels), Math.max(high ?? 1, ...levels), 0.08, true);
     return [Math.max(0, bottom), top];

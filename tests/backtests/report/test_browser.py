@@ -1,4 +1,5 @@
 import backtrader as bt
+import numpy as np
 import pytest
 
 import backtests
@@ -37,6 +38,9 @@ def column(page, section, position):
 def test_the_first_screen_answers_and_every_chart_is_drawn(visit, html, result):
     page = visit(html)
     assert page.locator(".verdict p").inner_text() == result.verdict_text
+    setting = page.locator(".facts.across").inner_text()
+    assert f"{result.window.start} to {result.window.end}" in setting
+    assert "2 bps commission" in setting
     for part in (".verdict", ".facts.across", "#equity-chart", "#figures"):
         box = page.locator(part).bounding_box()
         assert box["y"] + box["height"] <= 800
@@ -72,6 +76,8 @@ def test_the_charts_zoom_and_tell_of_a_trade(visit, html, result):
     row = (trades.exit_date - trades.entry_date)[trades.ticker == other].idxmin()
     page.locator("#trades tbody tr").nth(row).click()
     assert chart.locator("select").input_value() == other
+    low, high = chart.evaluate("({ chart }) => [chart.scales.y.min, chart.scales.y.max]")
+    assert high - low < 0.8 * np.ptp(result.market.bars(other).close)  # it fits what is in view
     plot.hover()
     trade, tip = trades.loc[row], chart.locator(".tip").inner_text()
     assert f"{trade['return']:+.2%} after costs" in tip

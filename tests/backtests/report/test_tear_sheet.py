@@ -99,6 +99,11 @@ def test_a_week_is_not_called_a_day(no_plots):
     assert "Best Day" not in shown
 
 
+def test_the_risk_of_ruin_is_in_percent(no_plots):
+    result = run("buy_and_hold", simulate_market(80, drift=-0.05, volatility=0.001))
+    assert shown_metrics(result)["Risk of Ruin"] == ["100.00%", "100.00%"]
+
+
 def test_a_ruined_account_agrees(no_plots):
     market = simulate_market(300, drift=0.01)
     result = run(Constant(weight=-1), market, params={"allow_short": True})
@@ -120,7 +125,7 @@ def test_without_trades_it_is_of_buy_and_hold(cash_rate, no_plots):
 def test_returns_that_would_be_taken_for_prices_are_not_shown(no_plots):
     values = pd.DataFrame(1.0, pd.bdate_range("2020", periods=4), ["cash"])
     values["strategy"] = values["buy_and_hold"] = [1, 1.1, 2.75, 2.75]
-    sheet = tear_sheet(Curves(values, 3 / 252, 0.0, None))
+    sheet = tear_sheet(Curves(values, 3 / 252, 0.0))
     assert sheet.metrics is None
     assert "metrics" in sheet.left_out
 
