@@ -4,6 +4,7 @@ import numpy as np
 
 from backtests.engine.pipeline import Pipeline, Run
 from backtests.text import counted, percent, stamp
+from feeds.wording import some
 from strategies.core.rules import DELISTED, NEVER, STILL_OPEN
 
 _BARELY_INVESTED = 0.05
@@ -54,7 +55,7 @@ def _on_signal(pipeline: Pipeline, run: Run) -> list[str]:
             if len(empty)
             else "too few labelled rows, or one class"
         )
-        notes.append(f"The model was never fitted on {_some(unfitted)}: {cause}.")
+        notes.append(f"The model was never fitted on {some(unfitted, 3)}: {cause}.")
     values = run.targets.values[run.account.window.start :]
     if not pipeline.plugin.trading.allow_short and (values < 0).any():
         notes.append(
@@ -86,7 +87,3 @@ def _on_prices(run: Run) -> list[str]:
                 "strategy and its baselines."
             )
     return notes
-
-
-def _some(tickers: list[str]) -> str:
-    return ", ".join(tickers[:3]) + (f" and {len(tickers) - 3} more" if len(tickers) > 3 else "")

@@ -4,6 +4,8 @@ import math
 import re
 from typing import Any
 
+from feeds.errors import counted as counted
+
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 MISSING = "n/a"
 
@@ -21,10 +23,6 @@ def percent(value: float | None, signed: bool = False, digits: int = 1) -> str:
 
 def number(value: float | None, digits: int = 2) -> str:
     return MISSING if value is None or not math.isfinite(value) else f"{value:z,.{digits}f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def printable(text: object) -> str:

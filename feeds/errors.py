@@ -1,4 +1,4 @@
-"""The error for a mistake that the user can mend."""
+"""The error for a mistake that the user can mend, and pieces of its messages."""
 
 import difflib
 from collections.abc import Iterable
@@ -13,3 +13,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     by_lower_case = {name.lower(): name for name in known}
     nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     return f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -12,7 +12,7 @@ import pandas as pd
 from feeds.extra import Extra
 
 BAR_COLUMNS = ("open", "high", "low", "close", "volume")
-_ARRAYS = (*BAR_COLUMNS, "true_open", "unadjusted")
+_ABSENT = dict.fromkeys(BAR_COLUMNS, np.nan) | {"true_open": True, "unadjusted": 1.0}
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,14 @@ class Market:
         """Align checked bars. Columns `true_open` and `unadjusted` are used if they are there."""
         first, *others = (frame.index for frame in bars.values())
         index = first.append(others).unique().sort_values() if others else first
-        shape = (len(index), len(bars))
-        arrays = {name: np.full(shape, np.nan) for name in BAR_COLUMNS}
-        arrays |= {"true_open": np.ones(shape, bool), "unadjusted": np.ones(shape)}
+        whole = [len(frame) == len(index) for frame in bars.values()]
+        arrays: dict[str, Any] = {}
+        for name, absent in _ABSENT.items():
+            array = arrays[name] = np.empty((len(index), len(bars)), type(absent))
+            if not (all(whole) and all(name in frame for frame in bars.values())):
+                array.fill(absent)
         for column, frame in enumerate(bars.values()):
-            rows = slice(None) if len(frame) == len(index) else index.get_indexer(frame.index)
+            rows = slice(None) if whole[column] else index.get_indexer(frame.index)
             for name in arrays.keys() & set(frame.columns):
                 arrays[name][rows, column] = frame[name].to_numpy()
         return cls(index.rename("date"), tuple(bars), **arrays, **details)
@@ -95,7 +98,7 @@ class Market:
     def head(self, count: int) -> "Market":
         """The market as it stood after `count` dates. Tickers not yet listed keep their column."""
         index = self.index[:count]
-        arrays: dict[str, Any] = {name: getattr(self, name)[:count] for name in _ARRAYS}
+        arrays: dict[str, Any] = {name: getattr(self, name)[:count] for name in _ABSENT}
         extras = tuple(extra.until(index[-1]) for extra in self.extras)
         return replace(self, index=index, extras=extras, **arrays)
 
@@ -104,7 +107,7 @@ class Market:
         columns = [self.tickers.index(ticker) for ticker in tickers]
         rows = np.flatnonzero(self.has_bar[:, columns].any(axis=1))
         cells = np.ix_(rows, columns)
-        arrays: dict[str, Any] = {name: getattr(self, name)[cells] for name in _ARRAYS}
+        arrays: dict[str, Any] = {name: getattr(self, name)[cells] for name in _ABSENT}
         return replace(self, index=self.index[rows], tickers=tuple(tickers), **arrays)
 
     @cached_property

@@ -1,5 +1,6 @@
 """Seeded markets for tests and benchmarks: fat tails, clustered volatility and opening gaps."""
 
+from contextlib import suppress
 from typing import Any, Literal
 
 import numba
@@ -87,7 +88,7 @@ def _unit_shocks(random: np.random.Generator, shape: tuple[int, int], skew: floa
     return (1 - skew**2) ** 0.5 * symmetric + skew * (random.standard_exponential(shape) - 1)
 
 
-@numba.njit(cache=True)
+@numba.njit
 def _walk(
     night: np.ndarray,
     day: np.ndarray,
@@ -116,3 +117,7 @@ def _walk(
                 + (_PERSISTENCE - _REACTION) * variance
             )
     return open_, close, sigma
+
+
+with suppress(RuntimeError):  # numba found no folder that it can write
+    _walk.enable_caching()

@@ -9,8 +9,11 @@ from pathlib import Path
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a ticker's letters
         sys.stdout.reconfigure(errors="replace")
-    _refuse_shadows()
-    from backtests.cli.app import run_app
+    try:
+        _refuse_shadows()
+        from backtests.cli.app import run_app
+    except KeyboardInterrupt:
+        sys.exit(130)
 
     run_app(arguments)
 

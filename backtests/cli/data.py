@@ -1,7 +1,7 @@
 """`backtests data`: download prices, list the cache, and show how a file is understood."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -174,7 +174,7 @@ def _print(
     for name in frame.select_dtypes("str"):
         frame[name] = frame[name].map(printable, na_action="ignore")
     if as_csv:
-        write_csv(frame, cast(Any, sys.stdout), index=frame.index.dtype.kind == "M")
+        write_csv(frame, sys.stdout, index=frame.index.dtype.kind == "M")
     else:
         preview = frame.iloc[:, :_PREVIEW_COLUMNS].to_string(
             max_rows=_PREVIEW_ROWS, max_colwidth=24, float_format=_readable, index_names=False

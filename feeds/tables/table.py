@@ -105,13 +105,18 @@ def _understand(
 ) -> Table:
     frame, notes = cells.frame, []
     understood = {"format": ", ".join(filter(None, (kind, cells.how)))}
-    filled = np.array([column.notna() for _, column in frame.items()], bool).T
-    if not filled.any():
+    empty, in_use = [], np.zeros(len(frame), bool)
+    for label, column in frame.items():
+        if in_use.all() and len(column) and pd.notna(column.iloc[0]):
+            continue
+        in_use |= (filled := column.notna().to_numpy())
+        if not filled.any():
+            empty.append(label)
+    if not in_use.any():
         raise InputError("it has no rows of data.")
-    empty = list(frame.columns[~filled.any(axis=0)])
     if named := [column for column in empty if not column.startswith("column ")]:
         notes.append(f"Ignored {counted(len(named), 'empty column')}: {some(named)}.")
-    frame, in_use = frame.drop(columns=empty), np.logical_or.reduce(filled, axis=1)
+    frame = frame.drop(columns=empty)
     if not in_use.all():
         if inner := int((~in_use[: np.flatnonzero(in_use)[-1]]).sum()):
             notes.append(f"Dropped {counted(inner, 'empty row')}.")
