@@ -6,7 +6,8 @@ from .listing import list_strategies as list_strategies
 from .result import Result as Result
 from .runner import backtest as backtest
 from .search.comparing import compare as compare
+from .search.given import score_signals as score_signals
+from .search.given import trade_signal as trade_signal
 from .search.history import list_runs as list_runs
-from .search.scores import score_signals as score_signals
 from .search.sweeping import sweep as sweep
 from .studies.catalogue import mine as mine

@@ -44,7 +44,7 @@ def as_weights(output: Any, index: pd.Index, what: str) -> np.ndarray:
 
 
 def check_range(weights: np.ndarray, index: pd.Index, what: str) -> None:
-    outside = np.abs(weights) > 1 + _ROUNDING
+    outside = (weights > 1 + _ROUNDING) | (weights < -1 - _ROUNDING)
     if outside.any():
         cell = tuple(np.argwhere(outside)[0])
         date = str(index[cell[0]]).removesuffix(" 00:00:00")

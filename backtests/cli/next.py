@@ -40,6 +40,7 @@ def next_command(
     from backtests.forecast import forecast
     from backtests.origin import read_record, recorded_call
     from backtests.report import forecasts
+    from backtests.report.terminal import Trimmed
 
     progress = TerminalProgress()
     if score:
@@ -49,11 +50,13 @@ def next_command(
         name = strategy and Path(strategy).stem
         entries = [entry for entry in entries if name in (None, entry.strategy)]
         scores = journal.score(entries, data, checked(options)["offline"])
-        print(json_text(scores)) if json else console().print(forecasts.score_table(scores))
+        print(json_text(scores)) if json else console().print(
+            Trimmed(forecasts.score_table(scores))
+        )
         return
     if past_run is not None:
         strategy, data, options = recorded_call(read_record(past_run), strategy, data, options)
     with plugin_output(json):
         made = forecast(strategy, data, holdings, checked(options), progress)
-    print(json_text(made)) if json else console().print(forecasts.order_table(made))
+    print(json_text(made)) if json else console().print(Trimmed(forecasts.order_table(made)))
     journal.append(made)

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from backtests.journal import Scored
 from backtests.records import Forecast
+from backtests.report import summary
 from backtests.text import counted, number, percent, printable
 
 _ROWS_SHOWN = 30
@@ -38,12 +39,13 @@ def order_table(forecast: Forecast) -> RenderableType:
     for order in forecast.orders:
         kind = "" if order.kind in ("market", "none") else f" ({order.kind})"
         levels = (
-            _price(level) if level else "" for level in (order.stop_price, order.take_profit_price)
+            summary.price(level) if level else ""
+            for level in (order.stop_price, order.take_profit_price)
         )
-        shares = _shares(order.shares) if order.shares else ""
+        shares = summary.shares(order.shares) if order.shares else ""
         table.add_row(
-            order.action + kind, printable(order.ticker), shares, _price(order.price),
-            _shares(order.position_after), *levels,
+            order.action + kind, printable(order.ticker), shares, summary.price(order.price),
+            summary.shares(order.position_after), *levels,
         )  # fmt: skip
     rules = dict.fromkeys(f"{order.ticker}: {_sentence(order.rule)}" for order in forecast.orders)
     footnote = "Shares and new stops are worked out at the last close. Scale them to the open."
@@ -94,14 +96,6 @@ def _group(scored: Scored) -> tuple[str, str, bool]:
 def _subject(scored: Scored) -> str:
     few = len(scored.tickers) <= 3
     return printable(",".join(scored.tickers)) if few else counted(len(scored.tickers), "ticker")
-
-
-def _shares(count: float) -> str:
-    return number(count, 4).rstrip("0").rstrip(".")
-
-
-def _price(price: float) -> str:
-    return number(price, 2 if price >= 10 else 5)
 
 
 def _sentence(text: str | None) -> str:

@@ -75,7 +75,7 @@ class Comparison(ComparisonRecord):
                 for cell in self.cells
                 if cell.folder
             ]
-            list(Workers(jobs).map(partial(_write_run, report), runs))
+            list(Workers(jobs).map(partial(_write_run, report), runs, slow=report))
             if report:
                 from backtests.report.search_pages import compare_page
 

@@ -1,7 +1,7 @@
 """Trades many signals on one window in a single compiled loop, and keeps only their figures."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Unpack
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,7 @@ from backtests.engine.compiled import simulate
 from backtests.engine.ledger import FILL, trades_of
 from backtests.engine.metrics import score
 from backtests.engine.window import Window
-from backtests.errors import InputError
-from backtests.options import Options, checked
-from backtests.preparation import market_for, params_in, start_for, terms_for
 from signals.compiled import compiled, compiled_in_place
-from signals.outputs import as_weights, carry_forward
-from signals.targets import Targets
-from strategies.core.inputs import changes_of, first_target
-from strategies.core.parameters import with_fields
 from strategies.core.rules import Changes, Desk, Rules, Tape, new_desk
 from strategies.core.trading import Trading
 
@@ -27,69 +20,11 @@ FIGURES = ("total_return", "sharpe", "max_drawdown", "trades")
 # of the starting cash; and the deepest drawdown.
 TOTAL, SQUARES, LOSS_SQUARES, GROWTH, DRAWDOWN = range(5)
 NO_MARKS = np.empty(0, np.int64)
-_BATCH_CELLS = 500_000
 
 
 class Scores(NamedTuple):
     figures: np.ndarray  # accounts x FIGURES; the Sharpe ratio is a bar's
     tallies: np.ndarray  # accounts x marks x 5: running figures at the close of each marked bar
-
-
-def score_signals(signals: Any, data: Any = None, **options: Unpack[Options]) -> pd.DataFrame:
-    """Total return, Sharpe ratio, deepest drawdown and trades for each of many given signals.
-
-    `signals` is a DataFrame or an array of dates x signals for one ticker. Row t is the target
-    known at the close of t, as a `Signal` returns it. All share one window, from the latest first
-    target or `start`. `params` sets trading rules. Nothing is checked for look-ahead or luck.
-
-        score_signals(table, "MSFT", params={"stop_loss": 0.1}, commission_bps=1)
-    """
-    settings = checked(options)
-    market = market_for(data, settings)
-    if len(market.tickers) > 1:
-        raise InputError("score_signals takes one ticker. Pick one with ticker=.")
-    trading = with_fields(Trading(), params_in(settings), "Trading")
-    table, names = _aligned(signals, market.index)
-
-    def targets_of(column: int) -> Targets:
-        weights = as_weights(table[:, column], market.index, f"The signal {names[column]}")
-        return Targets(carry_forward(weights)[:, None], 1.0)
-
-    latest = int(np.isnan(table).argmin(axis=0).max()) if table.dtype.kind == "f" else 0
-    start = start_for(settings)
-    first = 0 if start is None else int(market.index.searchsorted(start))
-    first = max(first, latest, first_target(Targets(np.zeros((1, 1)), 1.0), trading) or 0)
-    if first >= len(market) - 1:
-        raise InputError("The signals start on the last bar, which leaves nothing to trade.")
-    window, size = Window(market, first, terms_for(settings)), max(1, _BATCH_CELLS // len(market))
-    parts = []
-    for begin in range(0, len(names), size):
-        columns = range(begin, min(begin + size, len(names)))
-        changes = [changes_of(targets_of(column), trading, market, first) for column in columns]
-        parts.append(score_changes(window, changes, trading).figures)
-    return figure_table(np.concatenate(parts), window).set_axis(names)
-
-
-def _aligned(signals: Any, index: pd.DatetimeIndex) -> tuple[np.ndarray, pd.Index]:
-    if isinstance(signals, pd.Series):
-        signals = signals.to_frame()
-    is_table = isinstance(signals, pd.DataFrame)
-    if is_table and isinstance(signals.index, pd.DatetimeIndex) and not signals.index.equals(index):
-        dates = signals.index.tz_localize(None)
-        if not (dates.is_unique and dates[dates <= index[-1]].isin(index).all()):
-            raise InputError("The signals have dates that the prices do not. Use the bars' index.")
-        signals = signals.set_axis(dates).reindex(index)
-    try:
-        table = np.asarray(signals)
-        table = np.asfortranarray(table, None if table.dtype.kind in "bif" else float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The signals must be numbers or bools: {error}.") from None
-    if table.ndim != 2 or len(table) != len(index) or not table.size:
-        raise InputError(
-            f"The signals have shape {table.shape}. Give a row for each of the {len(index):,} "
-            "bars and a column for each signal."
-        )
-    return table, signals.columns if is_table else pd.RangeIndex(table.shape[1])
 
 
 def figure_table(figures: np.ndarray, window: Window) -> pd.DataFrame:

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from backtests import InputError, LookAheadError, backtest, score_signals, sweep
+from backtests import InputError, LookAheadError, backtest, score_signals, sweep, trade_signal
 from backtests.engine.compiled import run_targets
 from backtests.engine.pipeline import Pipeline
 from backtests.engine.window import Terms, Window
@@ -309,3 +309,10 @@ def test_sma_cross_is_the_difference_of_rolling_means_and_level_on_flat_prices()
     pd.testing.assert_series_equal(targets, np.sign(gap), check_names=False)
     assert (targets.iloc[330:400] == 0).all()
     assert SmaCross(slow=10**30).generate(bars).isna().all()
+
+
+def test_one_given_signal_equals_its_backtest():
+    result = backtest("sma_cross", "MSFT", params={"stop_loss": 0.05}, quick=True)
+    traded = trade_signal(result.signals.MSFT, "MSFT", params={"stop_loss": 0.05})
+    pd.testing.assert_series_equal(traded.equity, result.equity.strategy, check_names=False)
+    pd.testing.assert_frame_equal(traded.trades, result.trades)

@@ -1,0 +1,260 @@
+"""Our speed beside the peers', on the same work and cores. Results must agree before they count.
+
+    pip install -e '.[bench]'
+    python benchmarks/speed.py [ROW ...] [--plain-script SCRIPT]
+
+SCRIPT is a hand-written baseline for the whole command, run as `SCRIPT PRICES.csv OUT.html`.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import peers
+from markdown_table import show
+from sklearn.tree import DecisionTreeClassifier
+
+import backtests
+import feeds
+from backtests.evidence import random_purchase
+from backtests.evidence.luck import _rerun
+from backtests.options import checked
+from backtests.parallel import Workers
+from backtests.preparation import prepare
+from signals import Model, Signal
+
+COSTS = {"cash": peers.CASH, "commission_bps": peers.FEE * 1e4, "slippage_bps": 0}
+MODELS = ("bias_tree", "filter_tree", "bp_net", "fuzzy_ts", "mmdr")
+HEADLINE = ("-m", "backtests.run", "--strategy", "bias_tree", "--ticker", "MSFT", "--offline")
+
+
+def gapless(bars, tickers=1, **options):
+    """Some peers size at the close and some at the fill. Without gaps that is the same rule."""
+    market = feeds.simulate_market(bars, tickers, seed=7, **options)
+    market.open[1:] = market.close[:-1]
+    np.maximum(market.high, market.open, out=market.high)
+    np.minimum(market.low, market.open, out=market.low)
+    return market
+
+
+def crossings(bars, pairs):
+    """Flat at the end, since the peers value an open trade in different ways."""
+    averages = {n: bars.close.rolling(n).mean().to_numpy() for n in np.unique(pairs)}
+    held = np.array([averages[fast] > averages[slow] for fast, slow in pairs]).T
+    held[-3:] = False
+    return held
+
+
+def timed(work, repeats=3):
+    """The best wall time after one run to warm up, and the answer."""
+    started = time.perf_counter()
+    answer, times = work(), []
+    for _ in range(repeats if time.perf_counter() - started < 15 else 1):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return min(times), answer
+
+
+def row(label, goal, ours, others, tolerance=1e-4):
+    """`tolerance` allows for peers that round money to cents; None if the answers differ in kind."""
+    seconds, expected = timed(ours, 5)
+    times = {}
+    for name, work in others.items():
+        times[name], answer = timed(work)
+        if tolerance is not None:
+            np.testing.assert_allclose(answer, expected, tolerance, err_msg=f"{label}: {name}")
+    listed = ", ".join(f"{name} {times[name]:.3g} s" for name in sorted(times, key=times.get))
+    ratio = min(times.values()) / seconds
+    return {
+        "Work": label,
+        "Ours": f"{seconds:.3g} s",
+        "Others": listed,
+        "Ratio": f"{ratio:.1f}x",
+        "Goal": goal,
+    }
+
+
+class Given(Signal):
+    held: np.ndarray
+
+    def generate(self, bars):
+        return self.held[: len(bars)]
+
+
+def runner(signal, market, **options):
+    pipeline, _ = prepare(signal, market, checked(COSTS | options))
+    return lambda: pipeline(market, workers=Workers()).account
+
+
+def random_purchases():
+    market = gapless(5000)
+    bars = market.bars()
+    account = runner(Given(held=crossings(bars, [(5, 30)])[:, 0]), market)()
+    blocks = random_purchase.blocks_of(account)
+    # The peers are handed the same placements ready made. We pay for drawing them.
+    steps, free = np.zeros((len(bars) + 1, 10_000), np.int8), len(bars) - 1 - blocks.length.sum()
+    for first in range(0, 10_000, 250):
+        draws = random_purchase.draw(blocks, free, np.random.default_rng([0, first]), 250)
+        lengths, runs = blocks.length[draws.order], first + np.arange(250)[:, None]
+        ends = lengths.cumsum(axis=1) + draws.idle
+        steps[ends - lengths, runs], steps[ends, runs] = 1, -1
+    held = steps.cumsum(axis=0, dtype=np.int8)[:-1] > 0
+
+    def ours():
+        return 1 + random_purchase.random_purchases(account, threads=Workers().cores).scores[:, 0]
+
+    others = {
+        "raptorbt": peers.raptorbt_many(bars, held),
+        "vectorbt": peers.vectorbt_many(bars, held),
+    }
+    # raptorbt charges a fee on the rare trade that is still open at the end.
+    yield row("10,000 random purchases, 5,000 bars", "10x", ours, others, tolerance=2 * peers.FEE)
+
+
+def many_signals():
+    market = gapless(5000)
+    bars, grid = market.bars(), {"fast": range(2, 42), "slow": range(50, 300, 10)}
+    held = crossings(bars, list(product(*grid.values())))
+    others = {
+        "raptorbt": peers.raptorbt_many(bars, held),
+        "vectorbt": peers.vectorbt_many(bars, held),
+    }
+
+    def given():
+        return 1 + backtests.score_signals(held, market, **COSTS).total_return.to_numpy()
+
+    yield row("1,000 given signals, 5,000 bars, three metrics each", "5x", given, others)
+
+    def sweep():
+        return backtests.sweep("sma_cross", market, params=grid, quick=True, **COSTS)
+
+    swept = sweep()
+    start = bars.index.get_loc(pd.Timestamp(swept.search.window.start))
+    signs = np.array(
+        [
+            bars.close.rolling(f).mean() > bars.close.rolling(s).mean()
+            for f, s in product(*grid.values())
+        ]
+    )
+    others = {"raptorbt, given the signals": peers.raptorbt_many(bars[start:], signs.T[start:])}
+    yield row(
+        "`sweep(quick=True)` of 1,000 `sma_cross` combinations, signals included", "2x",
+        lambda: 1 + sweep().table.sort_values(["fast", "slow"]).total_return.to_numpy(),
+        others, tolerance=2 * peers.FEE,
+    )  # fmt: skip
+
+
+def one_signal():
+    for count, goal, options in (
+        (1_000_000, "5x", {"freq": "min", "drift": 0, "volatility": 0.001}),
+        (5000, "2x", {}),
+    ):
+        market = gapless(count, **options)
+        bars = market.bars()
+        held = crossings(bars, [(20, 100)])[:, 0]
+        others = {
+            "raptorbt": peers.raptorbt_one(bars, held),
+            "vectorbt": peers.vectorbt_one(bars, held),
+        }
+        if count == 5000:
+            others["backtesting.py"] = peers.backtesting_py_one(bars, held)
+            others["pybroker"] = peers.pybroker_one(bars, held)
+
+        def ours(held=held, market=market):
+            traded = backtests.trade_signal(held, market, **COSTS)
+            return traded.equity.iloc[-1] / peers.CASH
+
+        yield row(f"One given signal, {count:,} bars, with trades and equity", goal, ours, others)
+
+    in_backtrader = runner(Given(held=held), market, engine="backtrader")
+    yield row(
+        "One run in backtrader, 5,000 bars", "2.5x", lambda: in_backtrader().equity[-1] / peers.CASH,
+        {"plain backtrader": peers.backtrader_one(bars, held)},
+    )  # fmt: skip
+
+
+class Tree(Model):
+    def features(self, bars):
+        return pd.DataFrame({f"r{n}": bars.close.pct_change(n).fillna(0) for n in range(1, 11)})
+
+    def label(self, bars):
+        return np.sign(bars.close.shift(-1) - bars.close)
+
+    def fit(self, X, y):
+        return DecisionTreeClassifier(max_depth=4, random_state=0).fit(X.to_numpy(), y.to_numpy())
+
+    def decide(self, fitted, X):
+        return fitted.predict(X.to_numpy()) > 0
+
+
+def walk_forward():
+    market, size = gapless(5000, 20), 0.5  # half invested, so that no order waits for cash
+    theirs, (first, train, test) = peers.pybroker_walk_forward(market, Tree(), 20, size / 20)
+    model = Tree(min_train_bars=first + 1, train_bars=train + 1, refit_bars=test)
+    run = runner(model, market, commission_bps=0, params={"size": size}, engine="compiled")
+    yield row(
+        "Walk-forward tree: 20 tickers x 5,000 bars, 10 features, 20 refits", "3x",
+        lambda: run().equity[-1] / peers.CASH, {"pybroker, given the features": theirs},
+    )  # fmt: skip
+
+
+def command(plain_script):
+    if plain_script is None:
+        print("The whole command is timed only with --plain-script.", file=sys.stderr)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+
+        def process(*arguments):
+            line = [sys.executable, *map(str, arguments)]
+            return lambda: subprocess.run(line, cwd=folder, check=True, capture_output=True)
+
+        bars = feeds.load_market("MSFT", offline=True).bars().rename(columns=str.title)
+        bars.assign(**{"Adj Close": bars.Close}).to_csv(Path(folder, "MSFT.csv"))
+        others = {"plain script": process(plain_script.resolve(), "MSFT.csv", "sheet.html")}
+        yield row(
+            "The headline command with `--quick`", "2x", process(*HEADLINE, "--quick"), others, None
+        )
+        yield row("The whole headline command", "1x", process(*HEADLINE), others, None)
+
+
+def luck():
+    for name in MODELS:
+        pipeline, market = prepare(name, "MSFT", checked({"engine": "compiled", "offline": True}))
+        one_pass, _ = timed(lambda: [_rerun(pipeline, market, 0, n) for n in range(20)], 1)  # noqa: B023
+        started = time.perf_counter()
+        list(Workers().map(lambda n: _rerun(pipeline, market, 0, n), range(199)))  # noqa: B023
+        seconds, serial = time.perf_counter() - started, one_pass / 20 * 199
+        yield {
+            "Work": f"Luck test at 199 reruns, `{name}`",
+            "Ours": f"{seconds:.3g} s",
+            "Others": f"one core {serial:.3g} s",
+            "Ratio": f"{serial / seconds:.1f}x",
+            "Goal": "1.8x",
+        }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", help="random, many, one, walk, command, luck")
+    parser.add_argument("--plain-script", type=Path)
+    arguments = parser.parse_args()
+    groups = {
+        "random": random_purchases,
+        "many": many_signals,
+        "one": one_signal,
+        "walk": walk_forward,
+        "command": lambda: command(arguments.plain_script),
+        "luck": luck,
+    }
+    show(line for name in arguments.rows or groups for line in groups[name]())
+
+
+if __name__ == "__main__":
+    main()
