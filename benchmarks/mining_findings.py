@@ -6,14 +6,20 @@ BACKTESTS_TEST_DATA=FOLDER python benchmarks/mining_findings.py
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import markdown_table
+import numpy as np
 import pandas as pd
 
 from backtests import mine
 from backtests.studies import StudyResult
+from backtests.studies.sector_agreement import Description
 from feeds import Market, load_market
+from signals.mining.agreement import similarity
+from signals.mining.clustering import cluster
 
+SAMPLES = 100
 WITTMANS_INDICES = 23
 WITTMANS_LIMITS = {"period": "week", "threshold": 0.01, "min_support": 0.25, "max_premises": 1}
 
@@ -47,7 +53,27 @@ def gavrilov(panel: Market, industries: pd.Series, sectors: Path) -> None:
         precision = result.tables["precision_recall"].iloc[4]
         table = table.join(plain[["reversed", "chance"]])
         table["precision at 50% recall"] = [precision[", ".join(key)] for key in table.index]
+        table = table.join(resampled(panel, result, list(table.index)))
         show(f"Similarity to the {name}", table.sort_values("none").reset_index())
+
+
+def resampled(panel: Market, result: StudyResult, settings: list[Any]) -> pd.DataFrame:
+    """One stock can reorder complete linkage, so repeat it on samples of 90% of them."""
+    labels = result.tables["members"].set_index("ticker")["label"].dropna()
+    prices = panel.panel().open.loc[result.data.first : result.data.last].ffill()
+    scores = []
+    for seed in range(SAMPLES):
+        sample = labels.sample(frac=0.9, random_state=seed)
+        truth = pd.factorize(sample)[0]
+        described = (
+            Description(*each, "none", 15, 0).rows(prices[sample.index]) for each in settings
+        )
+        scores.append(
+            [similarity(truth, cluster(rows, "complete", truth.max() + 1)) for rows in described]
+        )
+    wins = np.bincount(np.argmax(scores, axis=1), minlength=len(settings))
+    index = pd.MultiIndex.from_tuples(settings, names=["series", "normalise"])
+    return pd.DataFrame({"mean of samples": np.mean(scores, axis=0), "best in": wins}, index)
 
 
 def wittman(panel: Market, industries: pd.Series, sectors: Path) -> None:

@@ -13,8 +13,9 @@ from signals.model import refit_rows
 class LaggedRules(UniverseSignal):
     """Holds a ticker for the next period when more of its rules that fire say up than down.
 
-    A rule's conclusion is learned from the next open on, since the night before it cannot be
-    traded. Each listed ticker has an equal share. With one ticker, its own past is the premise.
+    A rule's conclusion is the move from one fill to the next, since what happens before the
+    open cannot be traded. Each listed ticker has an equal share. One ticker is enough: its own
+    past is then the premise.
     """
 
     period_bars: int = Field(1, ge=1, description="bars in a basket, and in a holding")
@@ -36,14 +37,13 @@ class LaggedRules(UniverseSignal):
         check_size(close.shape[1], self.max_premises)
         ends = np.arange(period, len(close), period)  # each period's last bar
         baskets = to_baskets(close[ends] / close[ends - period] - 1, self.threshold)
-        outcomes = to_baskets(
-            close[ends] / panel.open.to_numpy()[ends - period + 1] - 1, self.threshold
-        )
+        fills = panel.open.shift(-1).to_numpy()  # a bar ahead, so an outcome is known a bar late
+        outcomes = to_baskets(fills[ends] / fills[ends - period] - 1, self.threshold)
         sides = np.full(close.shape, np.nan)
         sides[self.min_train_bars - 1 : self.min_train_bars] = 0.0
         for refit in refit_rows(len(close), self.min_train_bars, self.refit_bars):
             oldest = 0 if self.train_bars is None else refit + 1 - self.train_bars
-            first, known = ends.searchsorted([oldest + period, refit + 1])
+            first, known = ends.searchsorted([oldest + period, refit])
             ahead = slice(*ends.searchsorted([refit, refit + self.refit_bars]))
             past = slice(first, known)
             sides[ends[ahead]] = self._sides(baskets[past][:-1], outcomes[past][1:], baskets[ahead])

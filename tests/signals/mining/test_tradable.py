@@ -72,6 +72,13 @@ def test_lagged_rules_ignore_a_move_that_is_over_by_the_open():
     assert not compute_targets(LaggedRules(), market_of(follower(), True)).values[249:].any()
 
 
+def test_lagged_rules_learn_what_a_late_fill_can_still_catch():
+    returns = np.random.default_rng(0).normal(0, 0.01, (2, 700))
+    returns[1, 2:] += returns[0, :-2]
+    targets = compute_targets(LaggedRules(), market_of(returns, True)).values[249:]
+    assert np.corrcoef(targets[:, 1], returns[0, 249:])[0, 1] > 0.8
+
+
 def test_lagged_rules_work_on_one_ticker_and_mostly_sit_out_noise():
     def invested(**pattern):
         market = simulate_market(3000, **pattern)
