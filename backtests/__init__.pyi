@@ -1,3 +1,4 @@
+from . import studies as studies
 from .contract import check as check
 from .errors import InputError as InputError
 from .errors import LookAheadError as LookAheadError
