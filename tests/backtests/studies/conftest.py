@@ -49,8 +49,8 @@ def minutes(random, planted):
 
 
 def volatile(random, planted):
-    swings = np.exp(0.6 * np.sin(np.arange(1200) / 25) * planted)
-    return closes((0.01 * swings * random.standard_normal(1200)).cumsum()[:, None])
+    swings = np.exp(0.6 * np.sin(np.arange(2500) / 50) * planted)
+    return closes((0.01 * swings * random.standard_normal(2500)).cumsum()[:, None])
 
 
 def zigzag(random, planted):
