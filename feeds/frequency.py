@@ -10,23 +10,32 @@ _BARS_SAMPLED = 50_000
 
 def usual_bars_per_year(index: pd.DatetimeIndex) -> float:
     """The convention for this spacing: 252 weekdays, 365 days, 52 weeks, or so many bars a day."""
-    stamps = index[:_BARS_SAMPLED]
-    if len(stamps) < 2:
+    if len(index) < 2:
         return 252.0
-    step_days = float(np.median(np.diff(stamps.to_numpy()) / _DAY))
+    ticks, day = index.asi8[:_BARS_SAMPLED], ticks_a_day(index)
+    step_days = float(np.median(ticks[1:] - ticks[:-1])) / day
     if step_days >= 4:
         return float(max(1, round(DAYS_A_YEAR / step_days)))
-    weekend = np.asarray(stamps.day_of_week >= 5)
+    days = ticks // day
+    weekend = (days + 3) % 7 >= 5  # day 0 was a Thursday
     every_day = weekend.mean() > 0.2
-    counted = stamps if every_day else stamps[~weekend]
-    bars_a_day = len(stamps) / counted.normalize().nunique() if step_days < 0.8 else 1.0
-    return bars_a_day * (365 if every_day else 252)
+    bars_a_day = 1.0
+    if step_days < 0.8:
+        bars_a_day = len(days) / (
+            1 + np.count_nonzero(np.diff(days if every_day else days[~weekend]))
+        )
+    return float(bars_a_day * (365 if every_day else 252))
+
+
+def ticks_a_day(index: pd.DatetimeIndex) -> int:
+    """In the unit of `index.asi8`."""
+    return int(_DAY // np.timedelta64(1, index.unit))
 
 
 def bars_per_year(index: pd.DatetimeIndex) -> float:
     """The convention, unless a year or more of bars shows that this market keeps another."""
     usual = usual_bars_per_year(index)
-    years = (index[-1] - index[0]) / _DAY / DAYS_A_YEAR
+    years = (index.asi8[-1] - index.asi8[0]) / ticks_a_day(index) / DAYS_A_YEAR
     if years < 1:
         return usual
     measured = (len(index) - 1) / years

@@ -11,6 +11,7 @@ import typer
 from backtests.cli import data, plugins
 from backtests.cli.compare import compare_command
 from backtests.cli.interrupts import interruptible
+from backtests.cli.mine import mine
 from backtests.cli.next import next_command
 from backtests.cli.run import run
 from backtests.cli.runs import runs_command
@@ -31,6 +32,7 @@ app.command("run")(run)
 app.command("compare")(compare_command)
 app.command("sweep")(sweep_command)
 app.command("runs")(runs_command)
+app.command("mine")(mine)
 app.command("next")(next_command)
 app.command("list")(plugins.list_command)
 app.command("new")(plugins.new)

@@ -1,7 +1,7 @@
 """What a run did: equity and fills, and all that follows from them."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -76,18 +76,24 @@ class Account:
 
     def trade_table(self) -> pd.DataFrame:
         """Prices are averages of the fills. `pnl` and `return` are after all costs."""
-        trades, index = self.trades, self.window.index
+        trades, dates = self.trades, self.window.index.to_numpy()
         return pd.DataFrame(
             {
-                "ticker": pd.Index(self.window.market.tickers).take(trades["ticker"]),
-                "side": pd.Index(["short", "long"]).take((trades["side"] > 0).astype(int)),
-                "entry_date": index.take(trades["entry_bar"]),
+                "ticker": _labels(self.window.market.tickers).take(trades["ticker"]),
+                "side": _labels(("short", "long")).take((trades["side"] + 1) // 2),
+                "entry_date": dates[trades["entry_bar"]],
                 "entry_price": trades["entry_value"] / trades["shares"],
-                "exit_date": index.take(trades["exit_bar"]),
+                "exit_date": dates[trades["exit_bar"]],
                 "exit_price": trades["exit_value"] / trades["shares"],
-                "shares": trades["shares"],
-                "pnl": trades["pnl"],
+                "shares": trades["shares"].copy(),
+                "pnl": trades["pnl"].copy(),
                 "return": trades["pnl"] / (trades["entry_value"] + trades["entry_fees"]),
-                "exit_reason": pd.Index(REASONS).take(trades["reason"]),
-            }
+                "exit_reason": _labels(REASONS).take(trades["reason"]),
+            },
+            copy=False,
         )
+
+
+@lru_cache(maxsize=8)
+def _labels(names: tuple[str, ...]) -> pd.api.extensions.ExtensionArray:
+    return pd.array(names, "str")

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from feeds.frequency import DAYS_A_YEAR, bars_per_year
+from feeds.frequency import DAYS_A_YEAR, bars_per_year, ticks_a_day
 from feeds.market import Market
 from strategies.core.costs import Costs
 from strategies.core.inputs import rules_of, tape_of
@@ -54,10 +54,9 @@ class Window:
     def elapsed_years(self) -> np.ndarray:
         """Calendar time since the bar before: interest runs over weekends too."""
         stamps = self.index.asi8
-        ticks_a_year = DAYS_A_YEAR * (np.timedelta64(1, "D") / np.timedelta64(1, self.index.unit))
         elapsed = np.zeros(len(stamps))
         np.subtract(stamps[1:], stamps[:-1], out=elapsed[1:])
-        elapsed /= ticks_a_year
+        elapsed /= DAYS_A_YEAR * ticks_a_day(self.index)
         return elapsed
 
     @cached_property
