@@ -66,7 +66,7 @@ def load_market(
             f"{when(market.index[-1])}. Use an earlier --start."
         )
     for spec in specs:
-        series, notes = load_extra(spec, market.index, span, offline)
+        series, notes = load_extra(spec, market.index, span, offline, date_format)
         others = tuple(other for other in market.extras if other.name != spec.name)
         market = replace(market, extras=(*others, series), notes=(*market.notes, *notes))
     return market

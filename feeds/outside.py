@@ -71,21 +71,27 @@ def _parse_lag(lag: Any, name: str) -> pd.Timedelta:
 
 
 def load_extra(
-    spec: ExtraSpec, index: pd.DatetimeIndex, span: Span, offline: bool
+    spec: ExtraSpec, index: pd.DatetimeIndex, span: Span, offline: bool, date_format: str | None
 ) -> tuple[Extra, list[str]]:
     """The series as far as it was known by the last bar, and notes on it."""
     bars = Interval.of(index)
     try:
-        table, is_price, notes = _read(spec, bars, span, offline)
+        table, is_price, notes = _read(spec, bars, span, offline, date_format)
     except InputError as error:
         raise InputError(f"--extra {spec.name}: {error}") from None
     own = Interval.of(table.index)
-    if spec.lag is None and (own > bars or len(table) == 1):
+    slower = {} if is_price else _slower_columns(table, own)
+    column, slowest = max(slower.items(), key=lambda pair: pair[1], default=("", own))
+    if spec.lag is None and (slowest > bars or len(table) == 1):
+        label = f"{spec.name}.{column}" if column else spec.name
         raise InputError(
-            f"--extra {spec.name} is {own}, slower than the {bars} bars, so it needs a lag: how "
+            f"--extra {label} is {slowest}, slower than the {bars} bars, so it needs a lag: how "
             f"long after the end of its period each value was published. Add one, as in "
             f"{spec.name}=FILE:45d."
         )
+    for column, interval in slower.items():
+        table[column] = _at_period_ends(table[column], interval, own)
+        notes.append(f"Column {column!r} is {interval}, so its lag counts from that period's end.")
     known_at = _known_at(table.index, own, bars, spec.lag)
     extra = Extra(spec.name, table, known_at, is_price).until(index[-1])
     if extra.table.empty:
@@ -108,7 +114,7 @@ def load_extra(
 
 
 def _read(
-    spec: ExtraSpec, bars: Interval, span: Span, offline: bool
+    spec: ExtraSpec, bars: Interval, span: Span, offline: bool, date_format: str | None
 ) -> tuple[pd.DataFrame, bool, list[str]]:
     if is_ticker(spec.source):
         interval = bars if bars.is_intraday else Interval(DAY)
@@ -117,7 +123,10 @@ def _read(
         source = spec.source
         if isinstance(source, pd.Series) and source.name is None:
             source = source.rename("value")
-        table = read_table(source)
+        try:
+            table = read_table(source)
+        except InputError:  # the flag may be meant for the prices alone, so it comes second
+            table = read_table(source, date_format=date_format)
         if not holds_bars(table):
             return _figures(table), False, list(table.notes)
         prices, interval = prices_in(table, spec.name), None
@@ -143,6 +152,24 @@ def _figures(table: Table) -> pd.DataFrame:
             f"{when(frame.index[conflicts][0])}. Keep one row for each date."
         )
     return frame[~is_repeat]
+
+
+def _slower_columns(table: pd.DataFrame, own: Interval) -> dict[str, Interval]:
+    """Columns such as a quarterly figure among monthly ones, with empty cells between values."""
+    sparse = (cells.dropna() for _, cells in table.items() if 1 < cells.count() < len(cells))
+    intervals = {str(cells.name): Interval.of(cells.index) for cells in sparse}
+    return {
+        name: interval for name, interval in intervals.items() if interval > max(own, Interval(DAY))
+    }
+
+
+def _at_period_ends(cells: pd.Series, interval: Interval, rows: Interval) -> np.ndarray:
+    """Each value moved down to the first row that ends no sooner than its own period."""
+    given = cells.dropna()
+    places = _period_ends(cells.index, rows).searchsorted(_period_ends(given.index, interval))
+    moved = np.full(len(cells) + 1, np.nan)  # the last place takes periods that end later
+    moved[places] = given
+    return moved[:-1]
 
 
 def _known_at(
@@ -171,4 +198,6 @@ def _period_ends(stamps: pd.DatetimeIndex, own: Interval) -> pd.DatetimeIndex:
         further = np.where(days.day >= 25, 0, round(own.length / MONTH) - 1)
         ends = (days.to_period("M") + further).end_time.normalize().as_unit("us")
         return pd.DatetimeIndex(np.maximum.accumulate(ends.to_numpy()))
+    if own.length > WEEK and (abs(days.diff()[1:] - own.length) <= 4 * DAY).all():
+        return days.where(days.is_month_end, days + own.length - DAY)  # fortnights, half-years
     return days

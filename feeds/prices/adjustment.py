@@ -158,7 +158,8 @@ def _splits_in(factor: np.ndarray) -> np.ndarray:
         return _ones(len(factor))
     jumps, ratios = steps(factor), np.ones(len(factor))
     for row in np.flatnonzero(np.abs(np.log(jumps)) >= _PLAIN_SPLIT):
-        if abs((ratio := nearest_ratio(jumps[row])) / jumps[row] - 1) < 0.02:
+        ratio = round(jumps[row]) if jumps[row] > 10 else nearest_ratio(jumps[row])
+        if abs(ratio / jumps[row] - 1) < 0.02:
             ratios[row] = ratio
     return ratios
 
@@ -166,7 +167,9 @@ def _splits_in(factor: np.ndarray) -> np.ndarray:
 def nearest_ratio(ratio: float) -> float:
     """The usual split ratio that is nearest."""
     size = max(ratio, 1 / ratio)
-    usual = min((5 / 4, 4 / 3, 3 / 2, max(2, round(size))), key=lambda n: abs(np.log(n / size)))
+    step = 1 if size < 17 else 5 if size < 55 else 25
+    choices = (5 / 4, 4 / 3, 3 / 2, 5 / 3, 5 / 2, max(2, step * round(size / step)))
+    usual = min(choices, key=lambda n: abs(np.log(n / size)))
     return usual if ratio >= 1 else 1 / usual
 
 

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,7 +45,7 @@ def build_market(
         suspects += [one for one in found if pd.Timestamp(one.stamp).date() not in settled]
         methods[result.how] += 1
         columns = {name: quotes.values[name] for name in (*BAR_COLUMNS, "true_open", "unadjusted")}
-        bars[raw.ticker] = pd.DataFrame(columns, pd.DatetimeIndex(quotes.stamps), copy=False)
+        bars[raw.ticker] = pd.DatetimeIndex(quotes.stamps, name="date", copy=False), columns
     if not bars:
         raise _no_bars(prices, span)
     if suspects and not allow_suspects:
@@ -52,7 +54,24 @@ def build_market(
     notes = [*prices.notes, *tally.notes(), *suspect_notes(suspects)]
     if absent := [quotes.ticker for quotes in prices.quotes if quotes.ticker not in bars]:
         notes.append(f"Left out for having no bars in these dates: {some(absent)}.")
-    return Market.from_bars(bars, source=prices.source, notes=tuple(notes))
+    return replace(_aligned(bars), source=prices.source, notes=tuple(notes))
+
+
+def _aligned(bars: dict[str, tuple[pd.DatetimeIndex, dict[str, np.ndarray]]]) -> Market:
+    if len(bars) > 1:
+        return Market.from_bars(
+            {
+                ticker: pd.DataFrame(part, index, copy=False)
+                for ticker, (index, part) in bars.items()
+            }
+        )
+    [(index, columns)] = bars.values()
+    # Only read-only arrays are copied: they are views of a table that may be the user's.
+    arrays: dict[str, Any] = {
+        name: np.require(column, requirements=("C", "W")).reshape(-1, 1)
+        for name, column in columns.items()
+    }
+    return Market(index.copy(deep=True), tuple(bars), **arrays)
 
 
 def _splits_by_ticker(splits: Sequence[Split], prices: Prices) -> dict[str, list[Split]]:

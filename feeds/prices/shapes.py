@@ -21,7 +21,7 @@ _TICKER_LIKE = r"[A-Z0-9^][A-Z0-9.\-=^&_/:]{0,19}(?: [A-Z]{2} Equity| Index)?"
 _NOT_TICKERS = {"bid", "ask", "mid", "prev", "previous", "adj", "adjusted", "pre", "yesterday"}
 _BAR_ROLES = (*PRICES, "volume")
 _NUMERIC_ROLES = (*_BAR_ROLES, *(f"adj_{role}" for role in _BAR_ROLES), "dividend", "split")
-_BINANCE_FIGURES = 11
+_KRAKEN_FIGURES, _BINANCE_FIGURES = 6, 11
 _EXAMPLE = "--columns date,open,high,low,close,volume (in the file's order, with - to skip one)"
 
 
@@ -49,6 +49,7 @@ def prices_in(table: Table, ticker: str) -> Prices:
         return prices
     roles = _named_roles(table) if table.has_header else _roles_by_position(table)
     prices.understood["columns"] = ", ".join(f"{role} = {name}" for role, name in roles.items())
+    prices.notes += _overlooked_prices(table, roles)
     if unused := [name for name in frame if name not in roles.values()]:
         prices.understood["not used"] = some(unused)
     quotes = _quotes(table, _own_ticker(table, roles) or ticker, roles)
@@ -85,12 +86,18 @@ def _columns_by_ticker(frame: pd.DataFrame) -> dict[str, Roles]:
                 field, ticker = field.strip("()', "), ticker.strip("()', ")
                 found = meaning(field)
                 if found and found[0] == 0 and found[1] in _NUMERIC_ROLES and ticker:
-                    if key(ticker) not in _NOT_TICKERS and not role_of(name):
+                    if key(ticker) not in _NOT_TICKERS and _may_name_ticker(name, ticker):
                         layout.setdefault(ticker, {})[found[1]] = name
                     break
         layouts.append({name: _settled(roles) for name, roles in layout.items()})
     best = max(layouts, key=lambda layout: sum(map(len, layout.values())))
-    return {ticker: roles for ticker, roles in best.items() if "close" in roles}
+    best = {ticker: roles for ticker, roles in best.items() if "close" in roles}
+    return {} if len(best) == 1 and role_of(next(iter(best.values()))["close"]) else best
+
+
+def _may_name_ticker(name: str, part: str) -> bool:
+    """In "Close BTC" or "PX Close" the rest is decoration alone, but a ticker among others."""
+    return not role_of(name) or (part.isupper() and len(part) <= 3 and not name.endswith(")"))
 
 
 def _wide_closes(table: Table) -> dict[str, Roles]:
@@ -141,25 +148,46 @@ def _named_roles(table: Table) -> Roles:
         raise error(
             f"{table.name} has no closing price among {some(frame) or 'its columns'}. "
             f"Name it with --columns close=NAME, or name them all with {_EXAMPLE}."
+            + ("" if "".join(frame).isascii() else " If they look garbled, save the file as UTF-8.")
         )
-    absent = [role for role in PRICES if role not in roles]
-    if 0 < len(absent) < 3 and roles["close"] in figures:
-        _refuse_garbled_prices(table, frame[roles["close"]], absent[0])
+    if "volume" in roles and {roles["volume"], roles["close"]} <= set(figures):
+        roles["volume"] = _shares_traded(frame, roles)
     ticker = claims.get("ticker", [None])[0]
     if ticker and (is_sure(ticker) or frame.index.has_duplicates or key(ticker) == "code"):
         roles["ticker"] = ticker
     return roles
 
 
-def _refuse_garbled_prices(table: Table, close: pd.Series, absent: str) -> None:
-    """A heading in an unknown language or encoding must not cost the user a price."""
-    for name in _figures(table.frame):
-        is_unknown = not (name.isascii() or role_of(name))
-        if is_unknown and table.frame[name].between(0.8 * close, 1.25 * close).mean() > 0.9:
-            raise InputError(
-                f"{table.name} has no {absent}, unless it is {name!r}. Name the columns with "
-                f"--columns '{absent}={name}', or save the file as UTF-8 if that looks garbled."
-            )
+def _shares_traded(frame: pd.DataFrame, roles: Roles) -> str:
+    """A "Volume" that is another column times the price counts money, and the other one shares."""
+    sample = frame.tail(200)
+    shares = sample[roles["volume"]] / sample[roles["close"]]
+    for name in _figures(frame):
+        if name not in roles.values() and (sample[name] / shares).between(0.9, 1.1).mean() > 0.8:
+            return name if abs(sample[roles["close"]].median() - 1) > 0.2 else roles["volume"]
+    return roles["volume"]
+
+
+def _overlooked_prices(table: Table, roles: Roles) -> list[str]:
+    """A note on unknown columns that may be a missing price. Garbled ones stop the run."""
+    frame, figures = table.frame, _figures(table.frame)
+    absent = [role for role in PRICES if role not in roles]
+    if not absent or roles["close"] not in figures:
+        return []
+    close = frame[roles["close"]]
+    unknown = (name for name in figures if not role_of(name) and name not in roles.values())
+    alike = [
+        name for name in unknown if frame[name].between(0.8 * close, 1.25 * close).mean() > 0.9
+    ]
+    if len(absent) < 3 and (garbled := [name for name in alike if not name.isascii()]):
+        raise InputError(
+            f"{table.name} has no {absent[0]}, unless it is {garbled[0]!r}. Name the columns with "
+            f"--columns '{absent[0]}={garbled[0]}', or save the file as UTF-8 if that is garbled."
+        )
+    note = (
+        f"Found no {' or '.join(absent)}. If among {some(alike)}, add --columns {absent[0]}=NAME."
+    )
+    return [note] if alike else []
 
 
 def _settled(roles: Roles) -> Roles:
@@ -180,7 +208,8 @@ def _roles_by_position(table: Table) -> Roles:
     order = _BAR_ROLES if len(figures) >= len(PRICES) else ("close",)
     roles = dict(zip(order, figures, strict=False))
     spare = [name for name in figures[len(roles) :] if frame[name].nunique() > 1]
-    is_clear = bool(figures) and (not spare or len(figures) == _BINANCE_FIGURES)
+    counts_trades = len(figures) == _KRAKEN_FIGURES and "epoch" in table.understood["dates"]
+    is_clear = bool(figures) and (not spare or len(figures) == _BINANCE_FIGURES or counts_trades)
     if is_clear and len(roles) > 1:
         open_, high, low, close = (frame[roles[role]] for role in PRICES)
         in_range = (high >= np.maximum(open_, close)) & (low <= np.minimum(open_, close))

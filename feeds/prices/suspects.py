@@ -1,7 +1,7 @@
 """Moves that are more likely a fault in the data than news: splits, spikes and wild jumps.
 
 Real news brings trading. So a large move passes if far more money than usual changed hands,
-which neither a split nor a bad print can arrange.
+which a bad print cannot arrange. A split's first day may be busy, so an exact ratio needs more.
 """
 
 from collections.abc import Sequence
@@ -19,13 +19,18 @@ from feeds.prices.quotes import Quotes, steps
 from feeds.wording import counted, when
 
 _SMALLEST = 1.23  # just under a 5-for-4 split
+_OVER_4_FOR_3 = 1.4
 _HALVED = 1.8
+_LARGEST_SPLIT = 110
+_FEWEST_BARS = 20
 _SPIKE = 1.3
 _WILD = 4
 _IMPOSSIBLE = 25
 _FALSE_ADJUSTMENT = 1.3
 _UNUSUAL = 12  # times the median move
 _HEAVY_TRADING = 3
+_FRENZY = 8  # times the usual money, on a fall that is exactly a split's
+_BUYING_FRENZY = 1.8  # times the usual shares, of which a reverse split leaves half or fewer
 _SHOWN_FOR_A_TICKER = 4
 
 
@@ -53,6 +58,7 @@ def find_suspects(quotes: Quotes, *, knows_splits: bool, vouched: bool) -> list[
         return []
     usual = np.exp(_UNUSUAL * np.median(np.abs(np.log(moves[1:]))))
     is_slow = Interval.of(quotes.stamps).length > DAY
+    is_short = len(close) < _FEWEST_BARS or usual == 1  # too little to know an ordinary move by
     suspects: list[Suspect] = []
     undoing = -1
     for row in rows.tolist():
@@ -69,13 +75,14 @@ def find_suspects(quotes: Quotes, *, knows_splits: bool, vouched: bool) -> list[
             reason, undoing = "undone on the next bar", row + 1
         elif size > _FALSE_ADJUSTMENT and _size(quoted_move) < size**0.4:
             reason = "in the adjusted close only"
-        elif not (vouched or is_news) and (
+        elif not vouched and (
             ratio := _split_ratio(
                 gaps[row] if has_gap else move,
                 move,
                 _volume_multiple(volume, row),
+                max(usual, _HALVED if is_slow else _OVER_4_FOR_3 if is_short else 1),
                 is_doubted=not knows_splits,
-                can_be_small=size > usual and not is_slow,
+                has_gap=has_gap,
             )
         ):
             reason = f"like a {_in_words(ratio)} split"
@@ -88,24 +95,34 @@ def find_suspects(quotes: Quotes, *, knows_splits: bool, vouched: bool) -> list[
 
 
 def _split_ratio(
-    gap: float, move: float, volume: float, *, is_doubted: bool, can_be_small: bool
+    gap: float, move: float, volume: float, usual: float, *, is_doubted: bool, has_gap: bool
 ) -> float | None:
-    """The split that would explain an overnight gap. `volume` is NaN where that is not known."""
-    ratio = nearest_ratio(1 / gap)
-    miss, size = _size(gap * ratio), _size(gap)
-    if _size(move / gap) > 1.25 or size > 2 * _IMPOSSIBLE + 5:
+    """The split that would explain an overnight gap.
+
+    `volume` is a multiple of the usual one, or NaN. `usual` is the largest ordinary move.
+    """
+    size, ratio = _size(gap), nearest_ratio(1 / gap)
+    if size > _HALVED and _size(ratio) < 2:
+        ratio = 2 if gap < 1 else 1 / 2  # far commoner than 5-for-3
+    miss, trading = _size(gap * ratio), volume * min(move, 1)
+    if _size(move / gap) > 1.25 or size > _LARGEST_SPLIT:
         return None
-    if gap > 1 and volume > 1.2:  # a reverse split leaves fewer shares to trade
+    if is_doubted and size > _HALVED and miss < 1.03 and size**3 > usual:
+        return None if trading >= (_FRENZY if gap < 1 else _BUYING_FRENZY) else ratio
+    if trading >= _HEAVY_TRADING or (gap > 1 and volume > 1.2):  # a reverse split leaves fewer
         return None
     if not is_doubted:  # the vendor may have missed one, if the volume agrees
-        return ratio if size > _HALVED and miss < 1.03 and not np.isnan(volume) else None
+        is_whole = size > _HALVED and float(max(ratio, round(1 / ratio, 6))).is_integer()
+        return ratio if is_whole and miss < 1.03 and not np.isnan(volume) else None
     if size > _HALVED:
-        return ratio if gap < 1 or miss < 1.1 else None
-    if gap > 1 or not can_be_small:
+        return ratio if gap < 1 or (miss < 1.1 and size**3 > usual) else None
+    if size <= usual:
         return None
-    if ratio == 3 / 2:
-        return ratio if miss < 1.04 else None
-    return ratio if miss < 1.015 and volume * gap < 1.5 else None
+    if ratio >= 3 / 2 or (ratio == 2 / 3 and volume < 0.9):
+        return ratio if miss < (1.04 if ratio == 3 / 2 else 1.03) else None
+    # Falls of 20% and 25% are common, so a close alone is too little to go on.
+    is_quiet = has_gap if np.isnan(volume) else volume * gap < 1.5
+    return ratio if gap < 1 and miss < 1.015 and is_quiet else None
 
 
 def _size(ratio: Any) -> Any:
@@ -163,7 +180,8 @@ def refusal(suspects: Sequence[Suspect], source: str, tickers: int) -> InputErro
     if splits:
         flags = (flag(one, _in_words(one.ratio or 1, ":").removesuffix(":1")) for one in splits)
         lines.append(f"To adjust for splits, add {' '.join(flags)}")
-        lines.append("If there were no splits, vouch for the prices with --adjusted.")
+        wild = "".join(f" {flag(one, '1')}" for one in splits if _size(one.move) > _WILD)
+        lines.append(f"If there were no splits, vouch for the prices with --adjusted{wild or '.'}")
     if others := [suspect for suspect in suspects if suspect not in splits]:
         lines.append(
             "Or mend the rows, stop before them with --end, or vouch for one real move with "

@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-_ZONE = r"(?:Z|(?:UTC|GMT)?[-+]\d\d:?(?:\d\d)?|UTC|GMT|[ECMP][SD]?T|CES?T|[BIJK]ST|HKT)"
+_ZONE_NAME = r"[ECMP][SD]?T|[CE]ES?T|[BIJK]ST|HKT|MSK|[A-Z][A-Za-z]+/[A-Za-z_]+"
+_ZONE = rf"(?:Z|(?:UTC|GMT)?[-+]\d\d:?(?:\d\d)?|UTC|GMT|{_ZONE_NAME})"
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[aApP]\.?[mM]\.?)?"
 CLOCK = rf"{_TIME}|\d{{1,6}}"
 _HOUR = pd.Timedelta(hours=1)
@@ -10,12 +11,14 @@ _HOUR = pd.Timedelta(hours=1)
 
 def split_offset(text: pd.Series) -> tuple[pd.Series, pd.Series | None]:
     """The text without its time zone, and the offsets from UTC if it gives them."""
+    text = text.str.replace(r" \([A-Za-z ]+ Time\)$", "", regex=True)  # as browsers write it
     zoned = rf"^(.*{_TIME}) ?({_ZONE})$"
     if not (has_zone := text.str.contains(f"{_TIME} ?{_ZONE}$")).any():
         return text, None
     zones = text.str.replace(zoned, r"\2", regex=True).where(has_zone)
     offsets = {zone: _offset(zone) for zone in zones.dropna().unique()}
-    return text.str.replace(zoned, r"\1", regex=True), pd.to_timedelta(zones.map(offsets))
+    by_row = pd.Series(offsets, dtype="timedelta64[us]").reindex(zones).set_axis(text.index)
+    return text.str.replace(zoned, r"\1", regex=True), by_row
 
 
 def _offset(zone: str) -> pd.Timedelta:
@@ -32,6 +35,7 @@ def split_clock(text: pd.Series) -> tuple[pd.Series, pd.Series | pd.Timedelta]:
     """The date's text, and the time of day that follows it."""
     text = text.str.replace(r"^(\d{8})[ T]*(\d\d)(\d\d)(\d\d)$", r"\1 \2:\3:\4", regex=True)
     text = text.str.replace(r"^(\d{8})[ T]*(\d\d)(\d\d)$", r"\1 \2:\3", regex=True)
+    text = text.str.replace(r"(\d{4}\S* \d\d?)\.(\d\d)\.(\d\d)$", r"\1:\2:\3", regex=True)
     timed = rf"^(.*?)[ T_,]+({_TIME})$"
     if not (has_time := text.str.contains(f"[ T_,]{_TIME}$")).any():
         return text, pd.Timedelta(0)

@@ -37,7 +37,11 @@ _FORMATS = (
     *("%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y", "%y %b %d"),
     *("%Y %m", "%m %Y", "%b %Y", "%Y %b", "%b %y"),
 )
-_FORMATS_BY_DIGITS = {4: ("%Y",), 6: ("%Y%m", "%y%m%d"), 8: ("%Y%m%d", "%d%m%Y", "%m%d%Y")}
+_FORMATS_BY_DIGITS: dict[int, tuple[str, ...]] = {
+    4: ("%Y",),
+    6: ("%Y%m", "%y%m%d", "%d%m%y", "%m%d%y"),
+    8: ("%Y%m%d", "%d%m%Y", "%m%d%Y"),
+}
 _TAIWAN_YEAR_ZERO = 1911
 _FIRST_YEAR, _LAST_YEAR = 1600, 2200
 _LAST_EPOCH_SECOND = 7e9
@@ -175,8 +179,11 @@ def _readings(words: pd.Series, column: str) -> dict[str, pd.Series]:
     readings = {form: read(words, form) for form in possible or _FORMATS[:1]}
     for digits, forms in _FORMATS_BY_DIGITS.items():
         if (packed := words.where(words.str.fullmatch(rf"\d{{{digits}}}"))).count():
-            named = forms[:1] if "yyyymm" in key(column) else forms
-            readings |= {form: read(packed, form) for form in named}
+            if "yyyymm" in key(column):
+                forms = forms[:1]
+            elif digits == 6 and read(packed, "%Y%m").count() == packed.count():
+                forms = forms[:2]  # 200101 to 201212 would also be the 20th of every month
+            readings |= {form: read(packed, form) for form in forms}
     if words.str.match(r"1\d\d ").any() or "日期" in column:
         parts = words.str.extract(r"^(\d{2,3})( \d+ \d+)$")
         years = (parts[0].astype(float) + _TAIWAN_YEAR_ZERO).astype("Int64").astype("str")

@@ -4,16 +4,21 @@ import codecs
 import csv
 import gzip
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError
+
+Text = bytes | mmap
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".prn", ".xlsx", ".parquet", ".pq", ".arff", ".gz", ".zip")
 MAX_BYTES = 2**30
@@ -22,16 +27,21 @@ MAX_SWELLING = 100  # prices pack 3 to 10 times
 
 _SAMPLE_BYTES = 2**18
 _SMALL_BYTES = 2**25  # anything may swell to this size
+_MAPPED_BYTES = 2**24  # a larger file is worth not copying
 _ENCODINGS = [  # a table has few letters to judge by, so each further one brings wrong guesses
     *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *("cp1252", "cp1250", "gb18030", "cp950", "cp932"),
+    *("cp1252", "cp1250", "gb18030", "cp950", "cp932", "cp1251"),
 ]
 
 
-def open_file(path: Path) -> tuple[bytes | pd.DataFrame, str]:
-    """A Parquet file's table, or else UTF-8 text with plain line ends, and the kind of file."""
+def open_file(path: Path) -> tuple[Text | pd.DataFrame, str]:
+    """A Parquet file's table, or else UTF-8 text with line feeds, and the kind of file."""
     with _damage_reported("file"), path.open("rb") as file:
         _check_size(path.stat().st_size, MAX_BYTES)
+        if path.stat().st_size > _MAPPED_BYTES:
+            mapped = mmap(file.fileno(), 0, access=ACCESS_READ)
+            if _is_ready(mapped):
+                return mapped, "utf-8 text"
         content = file.read(path.stat().st_size or MAX_BYTES)  # a pipe has no size
     limit = _unpacked_limit(len(content))
     packing = ""
@@ -47,6 +57,17 @@ def open_file(path: Path) -> tuple[bytes | pd.DataFrame, str]:
         return _parquet(content), f"{packing}Parquet"
     text, encoding = _decode(content)
     return text, f"{packing}{encoding} text"
+
+
+def blocks(text: Text) -> list[np.ndarray]:
+    """The bytes, in pieces that fit the processor's cache."""
+    return np.array_split(np.frombuffer(text, np.uint8), len(text) // 2**18 + 1)
+
+
+def _is_ready(text: mmap) -> bool:
+    """Whether it is ASCII with no null byte or old Mac line end, and so needs no change."""
+    is_ascii = all(block.view(np.int8).min() > 0 for block in blocks(text))
+    return is_ascii and not re.search(rb"\r[^\n]", text[:_SAMPLE_BYTES])
 
 
 def check_cells(count: int) -> None:

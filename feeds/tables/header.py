@@ -60,12 +60,15 @@ def _first_data_row(rows: list[list[str]], kinds: np.ndarray) -> int:
 def _first_with_figures(rows: list[list[str]], kinds: np.ndarray) -> int | None:
     """The first row that holds dates and numbers where the rows below it do."""
     has_figures = kinds.max(axis=1) >= _NUMBER
+    is_wide = (kinds != _EMPTY).sum(axis=1) > 1
+    if is_wide.sum() > has_figures.sum() and not (has_figures & is_wide).any():
+        return None  # words under a title that holds a date
     dates, figures, words = (
         (kinds[has_figures] == kind).sum(axis=0) for kind in (_DATE, _NUMBER, _TEXT)
     )
     is_date = (dates > np.maximum(words, figures)) & (dates + words >= 0.8 * has_figures.sum())
     is_figure = (figures >= np.maximum(words, 1)) & ~is_date
-    is_mostly_words = has_figures.sum() * 2 < ((kinds != _EMPTY).sum(axis=1) > 1).sum()
+    is_mostly_words = has_figures.sum() * 2 < is_wide.sum()
     if not is_date.any() and (not is_figure.any() or (is_mostly_words and len(rows) > 20)):
         return None
     anchor = int(np.argmax(is_date if is_date.any() else is_figure))
@@ -79,9 +82,11 @@ def _first_with_figures(rows: list[list[str]], kinds: np.ndarray) -> int | None:
     if not fits.any():
         return None
     first = int(np.argmax(fits))
-    while first > 1 and not wordy[first - 1] and (kinds[first - 2] != _EMPTY).sum() > 1:
+    if not is_date.any() and (headers := [row for row in named if row < first]):
+        return headers[-1] + 1  # "MSFT,n/a" under "ticker,shares" is a row of data
+    while first > 1 and not wordy[first - 1] and is_wide[first - 2]:
         above = rows[first - 1]  # data too, if only its date is missing or mistyped
-        label = above[anchor] if anchor < len(above) else ""
+        label = above[anchor] if kinds[first - 1, anchor] != _EMPTY else ""
         is_data = numeric[first - 1] if is_date.any() else (kinds[first - 1] != _EMPTY).any()
         if not is_data or (label and not re.search(r"\d", label)):
             break

@@ -61,8 +61,9 @@ def _candidates(frame: pd.DataFrame) -> Iterator[tuple[str, bool]]:
     for name in unnamed if has_prices else unnamed[:2]:
         if _look_like_dates(sample[name]):
             yield name, False
+    is_spare = has_prices and not any(frame.columns[0] in names for names in roles.values())
     for name in unnamed[:2]:  # figures such as 20240131, under no heading or an unknown one
-        if name.startswith("column ") or (has_prices and name == unnamed[0] and not role_of(name)):
+        if name.startswith("column ") or (is_spare and name == frame.columns[0]):
             whole = _text(sample[name]).str.fullmatch(r"\d{5,}|\d\.\d+[eE]\+?\d+")
             if whole.mean() > 0.7:
                 yield name, False

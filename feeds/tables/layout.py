@@ -7,6 +7,7 @@ import warnings
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import islice
+from mmap import mmap
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ import pyarrow
 
 from feeds.errors import InputError
 from feeds.tables import numbers
-from feeds.tables.files import check_cells
+from feeds.tables.files import Text, blocks, check_cells
 from feeds.tables.header import PLAIN, find_header
 from feeds.tables.names import SKIP, Columns, distinct, rename, role_of
 
@@ -26,6 +27,8 @@ _TAIL_BYTES = 4096
 _ARFF_ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""")
 _ARROW_TEXT = pd.ArrowDtype(pyarrow.large_string())  # pandas reads this thrice as fast as "str"
 _CROSSES_A_THOUSAND = r"(?<!\S)(?:\d{3} 1\.\d{3}|1\.\d{3} \d{3})(?!\S)"  # 998, then 1.002
+# A spreadsheet of another locale holds each line in one cell, and saves it quoted or padded.
+_IN_ONE_CELL = re.compile(r'"(?=[^"]*[,;\t])(?:[^"]|"")*";*|[^;",]*,[^;"]*;+')
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d:\d\d)?")
 
 
@@ -41,9 +44,12 @@ class Cells:
     how: str = ""
 
 
-def split_text(text: bytes, columns: Columns, date_format: str | None) -> Cells:
+def split_text(text: Text, columns: Columns, date_format: str | None) -> Cells:
     """Split UTF-8 text into cells."""
-    lines = [line.decode().rstrip("\n") for line in islice(io.BytesIO(text), _SAMPLE_LINES)]
+    lines = _first_lines(text)
+    if len(lines) > 1 and all(_IN_ONE_CELL.fullmatch(line) for line in lines if line):
+        text = re.sub(rb'(?m)^"(.*)";*\r?$|;+\r?$', rb"\1", text).replace(b'""', b'"')
+        lines = _first_lines(text)
     opening = text[:1000].lstrip().lower()
     if not opening.strip(b",;\t\n "):
         raise InputError("it is empty. Export or download it again.")
@@ -51,10 +57,21 @@ def split_text(text: bytes, columns: Columns, date_format: str | None) -> Cells:
         raise InputError("it holds a web page, XML or JSON, not a table. Export it as CSV.")
     try:
         if re.search(rb"(?im)^@relation\s", text[:100_000]):
-            return _split_arff(text, columns)
+            return _split_arff(bytes(text), columns)
         return _split_delimited(text, lines, columns, date_format)
     except (csv.Error, pd.errors.ParserError):
         raise InputError("a quotation mark is never closed, or a cell is huge. Mend it.") from None
+
+
+def _stream(text: Text) -> io.BytesIO | mmap:
+    stream = io.BytesIO(text) if isinstance(text, bytes) else text
+    stream.seek(0)
+    return stream
+
+
+def _first_lines(text: Text) -> list[str]:
+    lines = islice(iter(_stream(text).readline, b""), _SAMPLE_LINES)
+    return [line.decode().rstrip("\r\n") for line in lines]
 
 
 def surplus_error(line: int) -> InputError:
@@ -82,7 +99,7 @@ def _split_arff(text: bytes, columns: Columns) -> Cells:
 
 
 def _split_delimited(
-    text: bytes, lines: list[str], columns: Columns, date_format: str | None
+    text: Text, lines: list[str], columns: Columns, date_format: str | None
 ) -> Cells:
     separator = _separator(lines)
     rows = _rows(lines, separator)
@@ -131,10 +148,9 @@ def name_columns(frame: pd.DataFrame, names: list[str], columns: Columns) -> pd.
     return kept.set_axis(distinct(names[position] for position in used), axis=1)
 
 
-def _read(text: bytes, skip: int, width: int, **options: object) -> pd.DataFrame:
-    blocks = np.array_split(np.frombuffer(text, np.uint8), len(text) // 2**18 + 1)
-    check_cells(width * sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks))
-    source = io.BytesIO(text)
+def _read(text: Text, skip: int, width: int, **options: object) -> pd.DataFrame:
+    check_cells(width * sum(int(np.count_nonzero(part == ord("\n"))) for part in blocks(text)))
+    source = _stream(text)
     for _ in range(skip):
         source.readline()
     try:

@@ -12,33 +12,40 @@ Columns = str | Sequence[str] | Mapping[str, str | int] | None
 
 # Names after a "|" serve only when no name before it is there, in the order given.
 _SYNONYMS = {
-    "date": """date dates datetime timestamp dt tradedate tradingdate tradingday pricedate asofdate
-        observationdate sasdate businessdate quotedate navdate dlycaldt caldt datadate opentime
-        timeopen gmttime localtime yyyymmdd dtyyyymmdd yyyymm yymmdd timeperiod tradedt traddt
-        datum fecha data tarih ngày tanggal dato päivämäärä дата 日期 交易日期 交易日 年月日 年月
-        日付 날짜 일자 | unix unixtimestamp epoch period day month quarter week year""",
+    "date": """date dates datetime timestamp dt tradedate tradingdate tradingday pricedate
+        asofdate observationdate sasdate businessdate quotedate navdate dlycaldt caldt datadate
+        opentime timeopen gmttime localtime yyyymmdd dtyyyymmdd yyyymm yymmdd timeperiod
+        tradedt traddt datum fecha data tarih ngày tanggal dato päivämäärä дата 日期 交易日期
+        交易日 年月日 年月 日付 날짜 일자 datapregao snappedat
+        | unix unixtimestamp epoch period day month quarter week year""",
     "time": "time hour zeit uhrzeit heure hora ora czas время 时间 時間 時刻 시간",
-    "ticker": """ticker tickers symbol tickersymbol tic tscode tckrsymb stockcode symbole símbolo
-        тикер 股票代码 证券代码 代码 證券代號 股票代號 代號 銘柄コード コード 종목코드
-        | code stock instrument asset security permno isin name 名称""",
-    "open": """open opening openly eröffnung eröffnungskurs erster ouverture ouv apertura abertura
-        otwarcie açiliş öppningskurs pembukaan mởcửa giámởcửa открытие откр opnpric 开盘 开盘价 開盤
-        開盤價 開盤指數 始値 시가 | first start""",
-    "high": """high highest hoch höchst höchstkurs tageshoch haut plushaut máximo máxima massimo
-        hoog hoogste najwyższy yüksek högsta tertinggi caonhất giácaonhất максимум макс hghpric 最高
-        最高价 最高價 最高指數 高値 고가 高 | max maximum hi""",
-    "low": """low lowest lowermost tief tiefst tiefstkurs tagestief bas plusbas mínimo mínima laag
-        laagste najniższy düşük lägsta terendah thấpnhất giáthấpnhất минимум мин lwpric 最低 最低价
-        最低價 最低指數 安値 저가 低 | min minimum lo""",
+    "ticker": """ticker tickers symbol tickersymbol tic tscode tckrsymb stockcode symbole
+        símbolo тикер 股票代码 证券代码 代码 證券代號 股票代號 代號 銘柄コード コード 종목코드
+        codneg | code stock instrument asset security permno isin stockid secid ativo name 名称""",
+    "open": """open opening openly eröffnung eröffnungskurs erster ouverture ouv apertura
+        abertura otwarcie açiliş öppningskurs pembukaan mởcửa giámởcửa открытие откр opnpric
+        开盘 开盘价 開盤 開盤價 開盤指數 始値 시가 eroeffnung otwarcia öppning openprc prcod
+        preabe | first start bidopen midopen mido""",
+    "high": """high highest hoch höchst höchstkurs tageshoch haut plushaut máximo máxima
+        massimo hoog hoogste najwyższy yüksek högsta högst tertinggi caonhất giácaonhất максимум
+        макс hghpric 最高 最高价 最高價 最高指數 高値 고가 高 hoechst prchd premax
+        | max maximum hi askhi high1 bidhigh midhigh midh""",
+    "low": """low lowest lowermost tief tiefst tiefstkurs tagestief bas plusbas mínimo mínima
+        laag laagste najniższy düşük lägsta lägst terendah thấpnhất giáthấpnhất минимум мин lwpric
+        最低 最低价 最低價 最低指數 安値 저가 低 prcld premin
+        | min minimum lo bidlo low1 bidlow midlow midl""",
     "close": """close closing closelast schluss schlusskurs clôture fermeture cierre fechamento
         chiusura slot slotkoers zamknięcie kapaniş stängningskurs slutkurs đóngcửa giáđóngcửa
-        закрытие clspric 收盘 收盘价 收盤 收盤價 收盤指數 終値 종가
-        | last prc settle settlement ltp price zuletzt letzter dernier último laatste şimdi terakhir
-        kurs cours precio preço prezzo цена nav index level value""",
+        закрытие clspric 收盘 收盘价 收盤 收盤價 收盤指數 終値 종가 clot zamknięcia stängning
+        prccd preult
+        | last latest lasttrade trdprc1 bidclose midclose midc prc settle settlement ltp
+        price zuletzt letzter dernier último laatste şimdi terakhir kurs cours precio preço
+        prezzo цена nav index level value""",
     "volume": """volume vol totalvolume sharestraded totaltradedquantity tottrdqty ttltradgvol
         volumen stück stücke stuecke noofshares volumi wolumen hacim volym khốilượng объём
-        成交量 成交股數 交易量 出来高 売買高 거래량
-        | tickvol tickvolume volumefrom size quantity qty shares""",
+        成交量 成交股數 交易量 出来高 売買高 거래량 tradingvolume numberofshares umsatzinstück
+        ttltrdqnty acvoluns cshtrd quatot 总手
+        | tickvol tickvolume volumefrom size quantity qty shares quantidade""",
     "adj_close": """adjclose adjustedclose closeadj closeadjusted adjusted adjclosing
         adjustedclosing cierreajustado fechamentoajustado clôtureajustée 调整后收盘价 調整後終値
         修正後終値 수정종가""",
@@ -55,9 +62,12 @@ SKIP = "-"
 _LETTERS = {"t": "date", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
 _MOST_COLUMNS_WITH_LETTERS = 10  # beyond this, O, H, L and C are tickers
 _ASIDE = re.compile(r"\(.*?\)|\[.*?\]")
-_DECORATION = re.compile(
-    r"^\d+[a-z]?\. |price|(?<![a-z])(px|in|usdt?|eur|gb[px]|jpy|inr|cny|chf|btc|utc|gmt)(?![a-z])"
+_FILLERS = (
+    r"px|in|d[ei](?= )|d(?=['\u2019])|le(?= )|cours|kurs|precio|preço|prezzo|daily|utc|gmt"
+    "|usdt?|eur|gb[px]|jpy|inr|cny|chf|btc|eth"
 )
+_DECORATION = re.compile(rf"^\d+[a-z]?\. |^dly|price|(?<![a-z])({_FILLERS})(?![a-z])")
+_ANOTHER_FIGURE = re.compile(r"[(\[].*(prev|prior|yesterday|chg|change|%)")  # "Close (prev)"
 _DECORATED, _FALLBACK = 1, 2
 
 
@@ -84,6 +94,8 @@ def meaning(name: str) -> tuple[int, str] | None:
     if exact := _RANKED.get(key(name)):
         return exact
     plain = unicodedata.normalize("NFKC", name).casefold()
+    if _ANOTHER_FIGURE.search(plain):
+        return None
     bare = _ASIDE.sub("", plain)
     for form in (_DECORATION.sub("", plain), bare, _DECORATION.sub("", bare)):
         if found := _RANKED.get(key(form)):

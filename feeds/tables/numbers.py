@@ -41,7 +41,7 @@ def tidy(cells: pd.Series) -> pd.Series:
 def bare(text: pd.Series) -> pd.Series:
     """Tidy text as digits, marks, sign and exponent alone. Words such as "null" become NaN."""
     text = text.mask(text.str.lower().isin(MISSING))
-    if not text.str.contains(r"[^-0-9.,]").any():
+    if not text.str.contains(r"[^-0-9.,]|\d-$").any():
         return text
     for pattern, plain in (
         (r"^(?:'|=\")|\"$", ""),  # a spreadsheet's ways to mark text
@@ -49,6 +49,7 @@ def bare(text: pd.Series) -> pd.Series:
         (rf"^([-+(]?) ?{_CURRENCY} ?", r"\1"),
         (rf" ?{_CURRENCY}(\)?)$", r"\1"),
         (r"^\((.*)\)$", r"-\1"),
+        (r"^(.*\d)-$", r"-\1"),
         ("[ '\u2019](\\d{3})", r"\1"),
         *((rf"(\d) ?{suffix}$", rf"\1{power}") for suffix, power in _SCALES.items()),
     ):

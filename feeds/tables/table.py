@@ -55,7 +55,7 @@ def read_table(
         raise InputError(f"Cannot read a {type(source).__name__}. Give a path or a DataFrame.")
     try:
         content, kind = open_file(path) if path else (pd.DataFrame(source), "DataFrame")
-        is_text = isinstance(content, bytes)
+        is_text = not isinstance(content, pd.DataFrame)
         cells = (
             split_text(content, columns, date_format) if is_text else _frame_cells(content, columns)
         )
@@ -129,7 +129,10 @@ def _understand(
         understood["numbers"] = marks
     if found:
         is_data = _dated_rows(frame, typed, found, line_word, notes)
-        typed = typed if is_data.all() else typed[is_data]
+    else:  # a line of spaces is no row
+        is_data = typed.notna().any(axis=1)
+        is_data[~is_data] = frame[~is_data].apply(numbers.tidy).notna().any(axis=1)
+    typed = typed if is_data.all() else typed[is_data]
     if cells.surplus is not None and (surplus := cells.surplus[typed.index]).any():
         raise surplus_error(surplus.idxmax())
     unreadable = {column: text[text.index.isin(typed.index)] for column, text in unreadable.items()}
@@ -171,7 +174,8 @@ def _type_columns(
     typed, written = {}, {}
     for name, cells in frame.items():
         if cells.dtype.kind == "f":
-            typed[name] = cells.mask(infinite) if (infinite := np.isinf(cells)).any() else cells
+            infinite = np.isinf(cells.to_numpy())
+            typed[name] = cells.mask(infinite) if infinite.any() else cells
         elif cells.dtype.kind != "O":
             typed[name] = cells
         elif _holds_numbers(name, cells):

@@ -1,8 +1,8 @@
 import os
+import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
+from subprocess import PIPE, Popen
 
 import numpy as np
 import pandas as pd
@@ -153,17 +153,34 @@ def test_a_damaged_file_is_replaced_and_a_newer_format_is_kept(yahoo, monkeypatc
         load_market("DEMO")
 
 
-def test_writers_at_once_leave_a_whole_file_with_the_longest_history():
-    def write_and_read(count):
-        bars = pd.DataFrame({"close": CLOSES[:count]})
-        with suppress(cache.WorseDownloadError):
-            cache.store("DEMO", "1d", cache.History(bars, LONG_AGO, LONG_AGO))
-        return len(cache.read("DEMO", "1d").bars)
+WRITER = """
+import sys
+from contextlib import suppress
+import pandas as pd
+from feeds.download import cache
 
-    counts = np.random.default_rng(0).permutation(np.arange(29, 41))
-    with ThreadPoolExecutor(4) as pool:
-        assert (np.array(list(pool.map(write_and_read, counts))) >= counts).all()
-    assert len(cache.read("DEMO", "1d").bars) == 40
+bars = pd.DataFrame({"close": 100.0}, pd.date_range("2024-01-01", periods=60))
+now = pd.Timestamp.now("UTC")
+print("ready", flush=True)
+sys.stdin.read()
+for count in range(int(sys.argv[1]), 61, 2):
+    with suppress(cache.WorseDownloadError):
+        cache.store("DEMO", "1d", cache.History(bars[:count], now, now))
+    assert len(cache.read("DEMO", "1d").bars) >= count
+"""
+
+
+def test_two_processes_at_once_leave_a_whole_file_with_the_longest_history():
+    command = [sys.executable, "-c", WRITER]
+    with (
+        Popen([*command, "1"], stdin=PIPE, stdout=PIPE) as odd,
+        Popen([*command, "2"], stdin=PIPE, stdout=PIPE) as even,
+    ):
+        assert odd.stdout.readline().strip() == even.stdout.readline().strip() == b"ready"
+        odd.stdin.close()
+        even.stdin.close()
+    assert (odd.returncode, even.returncode) == (0, 0)
+    assert len(cache.read("DEMO", "1d").bars) == 60
 
 
 @pytest.mark.parametrize("name", ["../UP", "A/B", "A\\B", "..", "C:X", "A\n"])

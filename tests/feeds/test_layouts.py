@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from feeds import InputError, load_market
+from feeds import InputError, load_market, read_table
+from feeds.tables import files
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -169,3 +170,42 @@ def test_unclear_columns_stop_until_named(text, message, columns):
     with pytest.raises(InputError, match=f"{message}.*--columns"):
         load_market("odd.csv")
     assert_bars(load_market("odd.csv", columns=columns).bars())
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("name", ["yahoo.csv", "bloomberg.csv", "nasdaq_com.csv", "korea.csv"])
+def test_a_large_file_is_read_in_place_with_the_same_result(monkeypatch, name, line_end):
+    monkeypatch.setattr(files, "_MAPPED_BYTES", 0)
+    Path(name).write_bytes(line_end.encode().join((LAYOUTS / name).read_bytes().splitlines()))
+    assert_bars(load_market(name).bars())
+
+
+@pytest.mark.parametrize("form", ['"{}"', "{};;"])
+def test_lines_that_a_spreadsheet_held_in_one_cell(form):
+    Path("p.csv").write_text("\n".join(map(form.format, BARS.to_csv().splitlines())))
+    assert_bars(load_market("p.csv").bars())
+
+
+def test_columns_that_only_look_like_the_close_or_the_open():
+    bars = BARS.rename(columns={"close": "Last", "open": "Bgn"})
+    market = load_market(bars.assign(**{"Close (prev)": BARS.close.shift() * 2}))
+    assert market.close[:, 0].tolist() == BARS.close.tolist()
+    assert "Found no open. If among Bgn, add --columns open=NAME." in market.notes
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("ticker,shares\nA,n/a\nB,40-\n  \nCASH,5\n", [["A", "?"], ["B", -40], ["CASH", 5]]),
+        ("# Exported: 2024-01-09\nticker,sector\nA,Oil\nB,Gas\n", [["A", "Oil"], ["B", "Gas"]]),
+    ],
+)
+def test_a_table_without_dates_keeps_its_rows_and_gains_none(text, expected):
+    Path("t.csv").write_text(text)
+    assert read_table("t.csv").frame.astype(object).fillna("?").to_numpy().tolist() == expected
+
+
+@pytest.mark.parametrize("tickers", [("BTC", "ETH"), ("DE", "MSFT", "PX")])
+def test_tickers_that_are_also_decorations(tickers):
+    wide = pd.concat(dict.fromkeys(tickers, BARS), axis=1)
+    assert load_market(wide).tickers == load_market(wide.swaplevel(axis=1)).tickers == tickers

@@ -33,6 +33,7 @@ HOURLY = counting("2020-01-01", 300, "h", "close")
         (DAILY, counting("2020-01-06", 9, "W-MON"), "0d", "2020-01-13"),
         (DAILY, counting("2020-01-10", 9, "W-FRI"), "0d", "2020-01-10"),
         (DAILY, counting("2020-01-02 09:00", 99, "h"), None, "2020-01-03"),
+        (DAILY, counting("2020-01-02", 9, "14D"), "0d", "2020-01-15"),
         (HOURLY, counting("2020-01-02", 9, "D"), "0d", "2020-01-03 00:00"),
         (HOURLY, counting("2020-01-02", 9, "h"), None, "2020-01-02 01:00"),
         (HOURLY, counting("2020-01-02", 9, "4h"), "30min", "2020-01-02 05:00"),
@@ -79,3 +80,22 @@ def test_a_file_is_cut_and_hashed_with_the_bars():
 def test_bad_extras(extra, message):
     with pytest.raises(InputError, match=message):
         load_market(DAILY, extra=extra)
+
+
+@pytest.mark.parametrize(
+    ("rows", "period", "first_used"), [("D", "MS", "2020-02-05"), ("MS", "QS", "2020-04-06")]
+)
+def test_a_slower_column_waits_for_the_end_of_its_own_period(rows, period, first_used):
+    table = pd.DataFrame(
+        {"fast": counting("2020-01-01", 400, rows), "slow": counting("2020-01-01", 4, period)}
+    )
+    with pytest.raises(InputError, match=r"x\.slow is \w+ly, slower"):
+        load_market(DAILY, extra={"x": table})
+    slow = load_market(DAILY, extra={"x": (table, "5d")}).bars()["x.slow"].dropna()
+    assert (slow.index[0], slow.iloc[0]) == (pd.Timestamp(first_used), 1000)
+
+
+def test_the_date_format_settles_an_extra_too():
+    Path("m.csv").write_text("date,m\n01/01/2020,1\n01/02/2020,2\n01/03/2020,3\n")
+    market = load_market(DAILY, extra="x=m.csv:1d", date_format="%d/%m/%Y")
+    assert market.bars()["x.m"]["2020-03-02"] == 2

@@ -79,7 +79,19 @@ def test_a_large_dividend_that_the_prices_do_not_show_is_not_taken_again():
 
 
 @pytest.mark.parametrize(
-    ("ratio", "flag"), [(2, "2"), (1.5, "3:2"), (1.25, "5:4"), (20, "20"), (0.1, "1:10")]
+    ("ratio", "flag"),
+    [
+        (2, "2"),
+        (1.5, "3:2"),
+        (1.25, "5:4"),
+        (20, "20"),
+        (0.1, "1:10"),
+        (5 / 3, "5:3"),
+        (2.5, "5:2"),
+        (2 / 3, "2:3"),
+        (0.4, "2:5"),
+        (0.01, "1:100"),
+    ],
 )
 def test_an_unlisted_split_stops_until_it_is_given(ratio, flag):
     with pytest.raises(InputError, match=f"(?s)--split {EVENT_DAY}={flag}\n.*--adjusted"):
@@ -178,3 +190,37 @@ def test_round_the_clock_markets_keep_their_opens():
         assert load_market(bars).true_open.all()
     assert load_market(with_stale_opens(weekdays), ticker="EURUSD=X").true_open.all()
     assert not load_market(with_stale_opens(weekdays)).true_open[10:].any()
+
+
+@pytest.mark.parametrize(
+    "bars",
+    [
+        *(scaled(unsplit(ratio), EVENT, 1, volume=5) for ratio in (2, 3, 10)),
+        scaled(unsplit(0.5), EVENT, 1, volume=3),
+        unsplit(1.25)[PRICES],
+        unsplit(1.5)[["close"]],
+    ],
+)
+def test_a_split_stops_on_a_busy_day_and_without_volume(bars):
+    with pytest.raises(InputError, match=f"--split {EVENT_DAY}="):
+        load_market(bars)
+
+
+def test_the_offer_to_vouch_for_a_wild_jump_is_enough():
+    with pytest.raises(InputError, match=f"--adjusted --split {EVENT_DAY}=1$"):
+        load_market(unsplit(10))
+    assert_bars(load_market(unsplit(10), adjusted=True, split=f"{EVENT_DAY}=1"), unsplit(10))
+
+
+@pytest.mark.parametrize("closes", [(100, 101, 100, 80, 80), (8, 8, 6, 6, 6), (1, 2, 3, 4, 5)])
+def test_a_few_round_figures_are_not_taken_for_splits(closes):
+    bars = walk(5).assign(**dict.fromkeys(PRICES, closes), volume=1000)
+    assert load_market(bars).close[:, 0].tolist() == list(closes)
+
+
+def test_a_market_shares_no_memory_with_its_source():
+    bars = walk()
+    market = load_market(bars)
+    for name, column in bars.items():
+        assert getattr(market, name).flags.writeable
+        assert not np.shares_memory(getattr(market, name), column.to_numpy())
