@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from backtests.engine.pipeline import NoTargets, Pipeline, Run
-from backtests.evidence.guard import THOROUGH, Depth, guard, peeks_reported
+from backtests.evidence.guard import THOROUGH, Depth, guard
 from backtests.evidence.luck import hushed
 from backtests.options import Options, checked
 from backtests.preparation import market_for, pipeline_for, plugin_for
@@ -49,7 +49,7 @@ def checks(
     market = market_for(data, options)
     pipeline = pipeline_for(plugin, market, options).fastest()
 
-    with peeks_reported(plugin.name), hushed(), progress.task("Running"):
+    with hushed(), progress.task("Running"):
         run = pipeline(market, keep_walks=True)
     yield f"runs on {market.source}: {counted(len(run.account.trades), 'trade')}"
     with progress.task("Checking for look-ahead"):
@@ -83,6 +83,7 @@ def _check_repeatable(pipeline: Pipeline, market: Market, run: Run) -> None:
 
 def _check_inputs_untouched(signal: Signal | UniverseSignal, market: Market) -> None:
     calls: list[tuple[Any, Any]]
+    signal = signal.fresh()
     if isinstance(signal, UniverseSignal):
         calls = [(signal.generate, market.panel)]
     else:

@@ -9,6 +9,7 @@ import pandas as pd
 
 import feeds
 from backtests import journal
+from backtests.engine.pipeline import Run
 from backtests.options import Options, checked
 from backtests.orders import orders_after, rule_fired
 from backtests.origin import origin_of
@@ -19,10 +20,12 @@ from backtests.runner import data_of, guarded_run
 from backtests.text import stamp
 from feeds.errors import InputError, did_you_mean
 from feeds.market import Market
+from feeds.wording import some
 
 Holdings = Mapping[str, float] | str | os.PathLike[str]
 
 _HOLIDAY_WEEKDAYS = 1  # this many missing sessions may be a holiday
+_DELISTED_AFTER = pd.Timedelta(days=30)
 _TICKER_COLUMNS = ("ticker", "symbol", "instrument", "code")
 _SHARE_COLUMNS = ("shares", "quantity", "qty", "position", "units")
 
@@ -56,17 +59,20 @@ def forecast(
     pipeline, market = prepare(strategy, data, options)
     _refuse_stale(market, options["end"])
     plugin, own = pipeline.plugin, None if holdings is None else _read_holdings(holdings, market)
-    if own is not None and not plugin.compilable:
+    if own is not None and plugin.signal is None:
         raise InputError(
             f"{plugin.name} places its own orders, so they cannot start from your holdings. "
             "Leave out --holdings, and compare its positions with yours."
         )
     run = guarded_run(pipeline.fastest(), market, progress)
+    _refuse_stale_tickers(run, None if own is None else own[0])
     orders, equity = orders_after(pipeline, run, own), run.account.equity[-1]
     if own is not None:
         equity = own[1] + own[0] @ (market.last_known(market.close * market.unadjusted))
-    weights = dict.fromkeys(market.tickers, 0.0)
-    weights |= {order.ticker: order.weight_after for order in orders}
+    held = run.account.weights[-1] * (own is None)
+    weights = dict(zip(market.tickers, held.tolist(), strict=True))
+    certain = (order for order in orders if order.kind in ("market", "close", "none"))
+    weights |= {order.ticker: order.weight_after for order in certain}
     return Forecast(
         strategy=plugin.name,
         params=plugin.record(),
@@ -76,7 +82,7 @@ def forecast(
         own_holdings=own is not None,
         orders=orders,
         weights=weights,
-        rule=rule_fired(pipeline, run, 0) if len(weights) == 1 else None,
+        rule=rule_fired(run, 0) if len(weights) == 1 else None,
         origin=origin_of(plugin, data, options),
     )
 
@@ -92,6 +98,27 @@ def _refuse_stale(market: Market, end: Any) -> None:
         raise InputError(
             f"The prices end on {stamp(last)}, so orders from them are stale. They come from: "
             f"{market.source}. Update them, or ask for that day with --end {last:%Y-%m-%d}."
+        )
+
+
+def _refuse_stale_tickers(run: Run, owned: np.ndarray | None) -> None:
+    """One ticker may lag the others. Long after its last price it is delisted, unless it is owned."""
+    market = run.account.window.market
+    rows = len(market) - 1 - market.has_bar[::-1].argmax(axis=0)
+    matters = run.account.weights[-1] != 0
+    if run.targets is not None:
+        matters |= np.nan_to_num(run.targets.values[-1]) != 0
+    dates = market.index[rows].normalize()
+    matters &= dates > market.index[-1] - _DELISTED_AFTER
+    if owned is not None:
+        matters |= owned != 0
+    sessions = market.index[rows.min() :].normalize().unique()
+    missed = len(sessions) - sessions.searchsorted(dates, side="right")
+    if len(stale := np.flatnonzero(matters & (missed > _HOLIDAY_WEEKDAYS))):
+        named = some(f"{market.tickers[column]} ({dates[column]:%Y-%m-%d})" for column in stale)
+        raise InputError(
+            f"Some prices end before the others, so orders from them are stale: {named}. "
+            "Update them, wait for their market to reopen, or leave them out with --exclude."
         )
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from backtests.engine.pipeline import Pipeline, Run
 from backtests.text import counted, percent, stamp
 from feeds.wording import some
+from strategies.core.inputs import gross_weight
 from strategies.core.rules import DELISTED, NEVER, STILL_OPEN
 
 _BARELY_INVESTED = 0.05
@@ -56,7 +57,12 @@ def _on_signal(pipeline: Pipeline, run: Run) -> list[str]:
             else "too few labelled rows, or one class"
         )
         notes.append(f"The model was never fitted on {some(unfitted, 3)}: {cause}.")
-    values = run.targets.values[run.account.window.start :]
+    start = run.account.window.start
+    values = run.targets.values[start:]
+    if over := int((gross_weight(run.targets, pipeline.plugin.trading)[start:] > 1).sum()):
+        notes.append(
+            f"Weights added up to over 1 on {counted(over, 'bar')}, and were scaled to fit."
+        )
     if not pipeline.plugin.trading.allow_short and (values < 0).any():
         notes.append(
             "Negative targets were held as cash. --param allow_short=true sells them short."

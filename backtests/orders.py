@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from backtests.engine.account import Account
+from backtests.engine.broker import Placed
 from backtests.engine.compiled import run_changes
 from backtests.engine.pipeline import Pipeline, Run
+from backtests.engine.reference import run_backtrader
 from backtests.engine.window import Window
+from backtests.evidence.luck import hushed
 from backtests.records import Order
 from feeds.market import Market
-from signals.model import Model
 from signals.targets import Targets
 from strategies.core.inputs import NO_SCALE, changes_of
 from strategies.core.rules import NEVER, REASONS, SIGNAL, Changes, Desk, new_desk, plan_open
@@ -32,13 +34,19 @@ def orders_after(
     `trade` replays a run whose trading rules changed on the way.
     """
     window = run.account.window
-    if run.targets is None or not pipeline.plugin.compilable:
-        return _pending_orders(run)
+    if run.targets is None or (trade and not pipeline.plugin.compilable):
+        return _pending_orders(pipeline, run)
     trading, ahead = pipeline.plugin.trading, _one_bar_on(window)
     targets = Targets(np.vstack([run.targets.values, run.targets.values[-1:]]), run.targets.share)
     changes = changes_of(targets, trading, ahead.market, ahead.start)
     desk, rules, bar = new_desk(len(window.market.tickers)), window.rules(trading), len(window)
-    account = trade(ahead, targets, desk) if trade else run_changes(ahead, changes, rules, desk)
+    if not pipeline.plugin.compilable:
+        with hushed():
+            account, log = run_backtrader(pipeline.plugin, ahead, targets, pipeline.sizer)
+        desk = cast(Desk, log.desk)
+        desk.shares[:] = _held(account)
+    else:
+        account = trade(ahead, targets, desk) if trade else run_changes(ahead, changes, rules, desk)
     fills, equity = account.fills[account.fills["bar"] == bar], account.equity[-1]
     mark, quoted = ahead.tape.mark[-1], ahead.tape.unadjusted[-1]
     if holdings is not None:
@@ -68,8 +76,7 @@ def orders_after(
                     take_profit_price=levels[1],
                     rule=REASONS[reason].replace("_", " ")
                     if reason != SIGNAL
-                    else _holding_rule(entry, bar, shares_moved)
-                    or rule_fired(pipeline, run, column),
+                    else _holding_rule(entry, bar, shares_moved) or rule_fired(run, column),
                 )
             )
             position = after
@@ -78,17 +85,17 @@ def orders_after(
     )
 
 
-def rule_fired(pipeline: Pipeline, run: Run, column: int) -> str:
+def rule_fired(run: Run, column: int) -> str:
     """Why the latest target is what it is, in words."""
     if run.targets is None:
         return "the strategy's own order"
-    model, target = pipeline.plugin.signal, run.targets.values[-1, column]
+    target = run.targets.values[-1, column]
     walk = run.targets.walks.get(run.account.window.market.tickers[column])
     said = f"the target is {target + 0.0:.4g}" if not np.isnan(target) else "still warming up"
-    if isinstance(model, Model) and walk and walk.fits and walk.complete[-1]:
+    if walk and walk.fits and walk.complete[-1]:
         fit = walk.fits[-1]
         if fit.stop == len(walk.features) and (
-            why := model.reason(fit.fitted, walk.features.iloc[-1:])
+            why := walk.model.reason(fit.fitted, walk.features.iloc[-1:])
         ):
             return f"{said}: {why}"
     return said
@@ -141,34 +148,38 @@ def _catch_up_with(
     return desk._replace(book=model.book), orders
 
 
-def _pending_orders(run: Run) -> list[Order]:
-    """What a backtrader strategy left with its broker at the last close."""
-    account = run.account
-    market, mark = account.window.market, account.window.tape.mark[-1]
-    held = np.bincount(account.fills["ticker"], account.fills["shares"], len(mark))
-    pending = [
-        (order.ticker, order.shares, order.kind, order.price)
-        for order in (run.orders.pending if run.orders else [])
-    ]
-    waiting = {ticker for ticker, *_ in pending}
-    pending += [
-        (int(column), 0.0, "none", 0.0)
-        for column in np.flatnonzero(account.weights[-1])
-        if column not in waiting
-    ]
+def _held(account: Account) -> np.ndarray:
+    shares = np.bincount(account.fills["ticker"], account.fills["shares"], account.weights.shape[1])
+    return np.where(account.weights[-1] != 0, shares, 0.0)
+
+
+def _pending_orders(pipeline: Pipeline, run: Run) -> list[Order]:
+    """What a backtrader strategy left with its broker at the last close, or sends at the open."""
+    account, pending = run.account, list(run.orders.pending if run.orders else [])
+    window, held = account.window, _held(account)
+    if run.orders and any(order.at_open for order in run.orders.placed):
+        with hushed():
+            log = run_backtrader(pipeline.plugin, _one_bar_on(window), None, pipeline.sizer)[1]
+        pending += [o for o in log.placed if o.at_open and o.bar == len(window.market)]
+    waiting = {order.ticker for order in pending}
+    idle = (int(column) for column in np.flatnonzero(held) if column not in waiting)
+    pending += [Placed(0, False, column, "none", 0.0, 0.0, 0.0) for column in idle]
+    mark, units = window.tape.mark[-1], window.market.last_known(window.market.unadjusted)
     orders = []
-    for column, shares, kind, price in pending:
-        quoted, after = market.unadjusted[-1, column], held[column] + shares
+    for order in pending:
+        column, before = order.ticker, held[order.ticker] + order.follows
+        quoted, after = units[column], before + order.shares
+        rule = "the strategy's own order" if order.shares else "no order is waiting"
         orders.append(
             Order(
-                ticker=market.tickers[column],
-                action=_action(held[column], shares, after),
-                shares=abs(shares) / quoted,
-                kind=kind.lower(),
-                price=(price or mark[column]) * quoted,
+                ticker=window.market.tickers[column],
+                action=_action(before, order.shares, after),
+                shares=abs(order.shares) / quoted,
+                kind=order.kind.lower(),
+                price=(order.price or mark[column]) * quoted,
                 position_after=after / quoted,
                 weight_after=after * mark[column] / account.equity[-1],
-                rule="the strategy's own order" if shares else "no order is waiting",
+                rule="the exits apply once the entry has filled" if order.follows else rule,
             )
         )
     return orders

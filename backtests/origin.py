@@ -5,6 +5,7 @@ import os
 import platform
 import shlex
 from collections.abc import Mapping
+from datetime import date
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -14,6 +15,7 @@ from backtests.options import Options, checked, flag
 from backtests.preparation import params_in
 from backtests.records import FORMAT, Origin, RunRecord
 from backtests.storage import RESULT_FILE
+from backtests.text import stamp
 from feeds.errors import InputError
 from strategies.core.parameters import parse_assignments, plain
 from strategies.core.plugin import Plugin
@@ -30,7 +32,8 @@ _LIBRARIES = (
     "ta",
 )
 _WITHOUT_EFFECT = ("jobs", "scheduler", "offline")
-_PLAIN = (str, int, float, bool, os.PathLike)
+_PLAIN = (str, int, float, bool, os.PathLike, date)
+_NAMING_FILES = ("extra", "benchmark", "cash_rate")
 
 
 @cache
@@ -76,9 +79,23 @@ def origin_of(plugin: Plugin, data: Any, options: Options, command: str = "run")
         strategy=strategy,
         source_sha256=plugin.source_sha256,
         data=str(Path(data).resolve()) if typed and data else None,
-        options=changed,
+        options=changed
+        | {name: _absolute(changed[name]) for name in _NAMING_FILES if name in changed},
         command=shlex.join(words) if typed and plugin.spec else None,
     )
+
+
+def _absolute(value: Any) -> Any:
+    """`[NAME=]FILE[:SUFFIX]` with the whole path, so that it can be repeated from any folder."""
+    if isinstance(value, list):
+        return [_absolute(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    name, equals, rest = ("", "", value) if Path(value).exists() else value.rpartition("=")
+    for path in (rest, rest.rpartition(":")[0]):
+        if path and Path(path).exists():
+            return f"{name}{equals}{Path(path).resolve()}{rest.removeprefix(path)}"
+    return value
 
 
 def _can_be_typed(value: Any) -> bool:
@@ -88,6 +105,8 @@ def _can_be_typed(value: Any) -> bool:
 
 
 def _as_typed(name: str, value: Any) -> Any:
+    if isinstance(value, date):
+        return stamp(value)
     if not isinstance(value, list | tuple):
         return plain(value)
     return plain(value) if name in ("params", "extra", "split") else ",".join(map(str, value))

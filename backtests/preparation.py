@@ -1,5 +1,6 @@
 """Turns what the user gave into a market, terms and a pipeline."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,11 @@ from strategies.core.discovery import load_plugin
 from strategies.core.parameters import parse_assignments
 from strategies.core.plugin import Plugin
 
-_HIGHEST_RATE = 0.5
+_HIGHEST_RATE, _HIGHEST_PLAIN_RATE = 0.5, 0.2
+# Also FRED's codes for short rates, and the closes of a rate's ticker.
+_PERCENT_HEADING = re.compile(
+    r"%|percent|pct|^(D?TB\d|DGS\d|DFF|EFFR|FEDFUNDS|SOFR|(adj )?close)", re.IGNORECASE
+)
 
 
 def prepare(strategy: Any, data: Any, options: Options) -> tuple[Pipeline, Market]:
@@ -93,9 +98,17 @@ def _rate_file(spec: str) -> pd.Series:
 
 
 def _rate_series(rates: pd.Series, label: str) -> pd.Series:
-    """Yearly rates, in percent if any is too large to be a fraction."""
+    """Yearly rates, in percent if their heading says so or any is too large to be a fraction."""
     if not isinstance(rates.index, pd.DatetimeIndex):
         raise InputError(f"{label} has no dates. Give each rate the date from which it held.")
     rates = rates.dropna().sort_index()
     rates = rates[~rates.index.duplicated(keep="last")].astype(float)
-    return rates / 100 if rates.abs().max() > _HIGHEST_RATE else rates
+    highest = rates.abs().max()
+    if highest > _HIGHEST_RATE or _PERCENT_HEADING.search(str(rates.name)):
+        return rates / 100
+    if highest > _HIGHEST_PLAIN_RATE:
+        raise InputError(
+            f"{label} has rates up to {highest:g}, which could be {highest:g}% or {highest:.0%}. "
+            "Write them in percent, under a heading with a % in it."
+        )
+    return rates

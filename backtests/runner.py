@@ -15,7 +15,7 @@ from backtests.engine.metrics import metrics_of, yearly_rate
 from backtests.engine.pipeline import Pipeline, Run, buy_and_hold
 from backtests.engine.window import Window
 from backtests.evidence import breakdown
-from backtests.evidence.guard import guard, peeks_reported
+from backtests.evidence.guard import guard
 from backtests.evidence.intervals import bootstrap_intervals
 from backtests.evidence.luck import luck_test
 from backtests.evidence.random_purchase import RUNS, random_purchases
@@ -33,7 +33,6 @@ from backtests.text import stamp
 from feeds.errors import InputError
 from feeds.market import Market
 from signals.explanation import Explanation, explain_walk
-from signals.model import Model
 
 MOST_EXPLAINED_TICKERS = 20
 
@@ -97,11 +96,10 @@ def measure(strategy: Any, data: Any, options: Options, progress: Progress = SIL
 def guarded_run(
     pipeline: Pipeline, market: Market, progress: Progress = SILENT, jobs: int | None = None
 ) -> Run:
-    with peeks_reported(pipeline.plugin.name):
-        with progress.task(f"Running {pipeline.plugin.name}"):
-            run = pipeline(market, keep_walks=True, workers=Workers(jobs))
-        with progress.task("Checking for look-ahead"):
-            guard(pipeline, market, run)
+    with progress.task(f"Running {pipeline.plugin.name}"):
+        run = pipeline(market, keep_walks=True, workers=Workers(jobs))
+    with progress.task("Checking for look-ahead"):
+        guard(pipeline, market, run)
     return run
 
 
@@ -124,7 +122,7 @@ def assemble(
     threads = Workers(options["jobs"]).cores
     random = random_purchases(account, options["seed"], random_runs, threads, progress)
     with progress.task("Explaining"):
-        explanations = _explanations(pipeline, run)
+        explanations = _explanations(run)
     verdict, text = verdict_of(None, metrics, held_metrics)
     result = Result(
         strategy=plugin.name,
@@ -197,12 +195,10 @@ def _signal_table(run: Run) -> pd.DataFrame:
     return pd.DataFrame(values, window.market.index, list(window.market.tickers))
 
 
-def _explanations(pipeline: Pipeline, run: Run) -> list[Explanation]:
-    model, market = pipeline.plugin.signal, run.account.window.market
-    if run.targets is None or not isinstance(model, Model):
-        return []
-    walks = list(run.targets.walks.items())[:MOST_EXPLAINED_TICKERS]
-    return [explain_walk(model, ticker, market.bars(ticker), walk) for ticker, walk in walks]
+def _explanations(run: Run) -> list[Explanation]:
+    market = run.account.window.market
+    walks = list(run.targets.walks.items())[:MOST_EXPLAINED_TICKERS] if run.targets else []
+    return [explain_walk(ticker, market.bars(ticker), walk) for ticker, walk in walks]
 
 
 def _benchmark(options: Options, window: Window) -> tuple[Benchmark, np.ndarray]:

@@ -1,7 +1,9 @@
 """Bars as a backtrader feed."""
 
+import re
 from array import array
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import backtrader as bt
@@ -9,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError
+from feeds.extra import Extra
 from feeds.frequency import usual_bars_per_year
 from feeds.market import BAR_COLUMNS, Market
 
@@ -29,6 +32,9 @@ class BarsFeed(bt.feed.DataBase):
         self._lines = {name: bars[name].to_numpy(float) for name in BAR_COLUMNS}
         self._lines["datetime"] = day_numbers(bars.index)
         self._lines["openinterest"] = np.zeros(len(bars))
+        for line, column in _extra_lines(bars).items():
+            if hasattr(self.lines, line):
+                self._lines[line] = bars[column].to_numpy(float)
         no_open = ~bars["true_open"].to_numpy(bool) if "true_open" in bars else []
         self._close_only = set(np.flatnonzero(no_open).tolist())
         if self.p.timeframe == bt.TimeFrame.Days:
@@ -91,14 +97,24 @@ def day_numbers(index: pd.DatetimeIndex) -> np.ndarray:
 
 
 def feeds_of(market: Market) -> list[BarsFeed]:
-    """One named feed for each ticker that has bars."""
+    """One named feed for each ticker that has bars. The extra `m2.value` is the line `m2_value`."""
     feeds = []
+    kind = _feed_with(tuple(_extra_lines(market.extra_columns)))
     for column, ticker in enumerate(market.tickers):
         rows = market.has_bar[:, column]
         if rows.any():
             bars = market.bars(ticker).assign(true_open=market.true_open[rows, column])
-            feeds.append(BarsFeed(dataname=bars, name=ticker))
+            feeds.append(kind(dataname=bars, name=ticker))
     return feeds
+
+
+def _extra_lines(bars: pd.DataFrame) -> dict[str, str]:
+    return {re.sub(r"\W", "_", name): name for name in map(str, bars.columns) if "." in name}
+
+
+@cache
+def _feed_with(lines: tuple[str, ...]) -> type[BarsFeed]:
+    return type("ExtrasFeed", (BarsFeed,), {"lines": lines}) if lines else BarsFeed
 
 
 def market_of(feeds: Sequence[bt.feed.AbstractDataBase]) -> Market:
@@ -120,7 +136,13 @@ def market_of(feeds: Sequence[bt.feed.AbstractDataBase]) -> Market:
         if isinstance(feed, BarsFeed) and feed._close_only:
             frame["true_open"] = ~np.isin(np.arange(len(frame)), list(feed._close_only))
         frames[name] = frame.fillna({"volume": 0.0})
-    return Market.from_bars(frames)
+    given = feeds[0].p.dataname if isinstance(feeds[0], BarsFeed) else pd.DataFrame()
+    extras = (
+        Extra(name, given[[column]].set_axis([part], axis=1), given.index)
+        for column in _extra_lines(given).values()
+        for name, part in [column.split(".", 1)]
+    )
+    return Market.from_bars(frames, extras=tuple(extras))
 
 
 def _timeframe(index: pd.DatetimeIndex) -> tuple[int, int]:

@@ -20,10 +20,8 @@ def usual_bars_per_year(index: pd.DatetimeIndex) -> float:
     weekend = (days + 3) % 7 >= 5  # day 0 was a Thursday
     every_day = weekend.mean() > 0.2
     bars_a_day = 1.0
-    if step_days < 0.8:
-        bars_a_day = len(days) / (
-            1 + np.count_nonzero(np.diff(days if every_day else days[~weekend]))
-        )
+    if step_days < 0.8:  # the median, since the first and last days are often partial
+        bars_a_day = float(np.median(np.unique(days[every_day | ~weekend], return_counts=True)[1]))
     return float(bars_a_day * (365 if every_day else 252))
 
 

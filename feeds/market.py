@@ -106,7 +106,7 @@ class Market:
         """Only these tickers, on the dates when one of them has a bar."""
         columns = [self.tickers.index(ticker) for ticker in tickers]
         rows = np.flatnonzero(self.has_bar[:, columns].any(axis=1))
-        cells = np.ix_(rows, columns)
+        cells = rows[:, None], columns
         arrays: dict[str, Any] = {name: getattr(self, name)[cells] for name in _ABSENT}
         return replace(self, index=self.index[rows], tickers=tuple(tickers), **arrays)
 

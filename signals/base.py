@@ -1,6 +1,7 @@
 """The two kinds of signal: for one ticker at a time, and for many at once."""
 
-from typing import Any
+from copy import deepcopy
+from typing import Any, Self
 
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, PydanticUserError
@@ -38,6 +39,12 @@ class Parameters(BaseModel, metaclass=_ParametersType):
         protected_namespaces=(),
         defer_build=True,
     )
+
+    def fresh(self) -> Self:
+        """A copy to run, so that nothing it caches from one set of bars reaches another."""
+        copy = self.model_copy()
+        object.__setattr__(copy, "__pydantic_private__", deepcopy(self.__pydantic_private__))
+        return copy
 
 
 class Signal(Parameters):

@@ -35,9 +35,9 @@ def compiled_in_place(function: Function, **options: Any) -> Function:
     return _jit(function, _nrt=False, no_cfunc_wrapper=True, **options)
 
 
-def inlined(function: Function) -> Function:
+def inlined(function: Function, **options: Any) -> Function:
     """A part of a kernel. Only compiled code can call it, which makes it quicker to compile."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(Function, numba.njit(forceinline=True, error_model="numpy", **options)(function))
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from signals.model import Model, Walk, known_labels, labels_of
+from signals.model import Walk, known_labels, labels_of
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,8 @@ class Explanation:
     held_up: pd.DataFrame | None  # every fit's `assess` table, with its date in column `fit`
 
 
-def explain_walk(model: Model, ticker: str, bars: pd.DataFrame, walk: Walk) -> Explanation:
+def explain_walk(ticker: str, bars: pd.DataFrame, walk: Walk) -> Explanation:
+    model = walk.model
     if not walk.fits:
         return Explanation(ticker, 0, None, None, None, None)
     labels = labels_of(model, bars)

@@ -81,6 +81,7 @@ class Fit:
 class Walk:
     """One walk-forward pass. `fits` leaves out the refits that had nothing to learn from."""
 
+    model: Model  # the copy that was run
     targets: pd.Series
     features: pd.DataFrame
     complete: np.ndarray  # rows whose features are all known
@@ -98,9 +99,12 @@ def refit_rows(bars: int, min_train_bars: int, refit_bars: int) -> range:
 
 def walk_forward(model: Model, bars: pd.DataFrame) -> Walk:
     """Fit on what was known at each refit, and decide the rows up to the next one."""
+    model = model.fresh()
     features = features_of(model, bars)
     decisions = np.full(len(bars), np.nan)
-    walk = Walk(pd.Series(decisions, bars.index, copy=False), features, _complete(features), [])
+    walk = Walk(
+        model, pd.Series(decisions, bars.index, copy=False), features, _complete(features), []
+    )
     for start in refit_rows(len(bars), model.min_train_bars, model.refit_bars):
         stop = min(start + model.refit_bars, len(bars))
         rows, y = _training_labels(model, bars, start, walk.complete)
@@ -115,7 +119,7 @@ def walk_forward(model: Model, bars: pd.DataFrame) -> Walk:
     if first < len(bars) and np.isnan(decisions[first]):
         decisions[first] = 0.0
     targets = pd.Series(carry_forward(decisions), bars.index)
-    return Walk(targets, features, walk.complete, walk.fits)
+    return Walk(model, targets, features, walk.complete, walk.fits)
 
 
 def features_of(model: Model, bars: pd.DataFrame) -> pd.DataFrame:

@@ -55,13 +55,13 @@ def joined_targets(market: Market, parts: Iterable[np.ndarray | Walk]) -> Target
 
 def ticker_targets(signal: Signal, bars: pd.DataFrame) -> np.ndarray:
     """One ticker's checked targets, with later NaN filled by the previous target."""
-    output = signal.generate(bars.copy(deep=False))
+    output = signal.fresh().generate(bars.copy(deep=False))
     return carry_forward(as_weights(output, bars.index, f"{type(signal).__name__}.generate"))
 
 
 def _universe_weights(signal: UniverseSignal, market: Market) -> np.ndarray:
     what = f"{type(signal).__name__}.generate"
-    output = signal.generate(market.panel())
+    output = signal.fresh().generate(market.panel())
     if isinstance(output, np.ndarray) and output.shape == market.close.shape:
         output = pd.DataFrame(output, market.index, list(market.tickers))
     if not (

@@ -54,9 +54,12 @@ def next_command(
             Trimmed(forecasts.score_table(scores))
         )
         return
-    if past_run is not None:
-        strategy, data, options = recorded_call(read_record(past_run), strategy, data, options)
+    past = None if past_run is None else read_record(past_run)
+    if past is not None:
+        strategy, data, options = recorded_call(past, strategy, data, options)
     with plugin_output(json):
         made = forecast(strategy, data, holdings, checked(options), progress)
     print(json_text(made)) if json else console().print(Trimmed(forecasts.order_table(made)))
+    if past is not None and past.origin.source_sha256 != made.origin.source_sha256:
+        progress.say(f"The plugin's source has changed since {past_run}, which tested another.")
     journal.append(made)

@@ -41,7 +41,7 @@ def with_flags(names: Iterable[str], kind: type = Options) -> Callable[[Command]
 
         def invoke(**values: Any) -> None:
             for parameter in added:
-                if values[parameter.name] is None or values[parameter.name] is False:
+                if values[parameter.name] is None:
                     del values[parameter.name]
             command(**values)
 
@@ -58,16 +58,16 @@ def _parameter(name: str, kind: Any, field: Any) -> inspect.Parameter:
     default = f"{field.default:g}" if isinstance(field.default, float) else field.default
     text = field.description + (" Repeatable." if details["repeat"] else "")
     option = typer.Option(
-        flag(name),
+        flag(name) + "/--no-quick" * (name == "quick"),  # to test a quick run with --from
         metavar=details["metavar"] or None,
         help=text + ("" if is_switch or default in (None, ()) else f"  [default: {default}]"),
         show_default=False,
     )
     # Values stay text here, so that Python callers and the command line get the same checks.
-    typed = bool if is_switch else list[str] | None if details["repeat"] else str | None
+    typed = bool | None if is_switch else list[str] | None if details["repeat"] else str | None
     return inspect.Parameter(
         name,
         inspect.Parameter.KEYWORD_ONLY,
-        default=False if is_switch else None,
+        default=None,
         annotation=Annotated[typed, option],
     )

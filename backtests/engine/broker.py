@@ -23,6 +23,7 @@ from strategies.core.trading import Trading
 
 MOST_EXPOSURE = 2.0  # a margin account's usual limit; backtrader alone lets shorts grow without end
 
+_FORCED = (RUIN, DELISTED)
 _NO_CASH = (
     "cost more than the cash at hand (backtrader sizes at the close and ignores costs and the "
     "overnight gap: aim at about 95%, and sell before you buy)"
@@ -45,6 +46,7 @@ class Placed(NamedTuple):
     kind: str
     shares: float
     price: float
+    follows: float  # the shares of the bracket's entry, while that is still waiting
 
 
 class _Commission(bt.CommInfoBase):
@@ -94,6 +96,11 @@ class RecordingBroker(bt.brokers.BackBroker):
     setcash = add_cash = set_cash
 
     def submit(self, order: bt.Order, check: bool = True) -> bt.Order:
+        if order.exectype == bt.Order.Historical and order.info.get("reason") not in _FORCED:
+            raise InputError(
+                "The strategy sends a Historical order, which names its own fill price. "
+                "Use a market, limit or stop order."
+            )
         self.placed.append(self.describe(order))
         return super().submit(order, check)
 
@@ -101,7 +108,9 @@ class RecordingBroker(bt.brokers.BackBroker):
         at_open = self._has_opened(order.data)
         price = 0.0 if order.exectype == bt.Order.Market else order.created.price
         ticker, kind = self._ticker(order.data), order.getordername()
-        return Placed(len(self.equity) - (not at_open), at_open, ticker, kind, order.size, price)
+        follows = order.parent.size if order.parent is not None and order.parent.alive() else 0.0
+        bar = len(self.equity) - (not at_open)
+        return Placed(bar, at_open, ticker, kind, order.size, price, follows)
 
     def _has_opened(self, feed: Any) -> bool:
         """Whether the feed shows a bar that the broker has yet to finish."""
@@ -203,7 +212,7 @@ class RecordingBroker(bt.brokers.BackBroker):
     def _refusal(self, order: bt.Order, held: float, price: float) -> str | None:
         if len(self.equity) <= self.window.start:
             return "came before the start"
-        if not self.supervise or order.info.get("reason") in (RUIN, DELISTED):
+        if not self.supervise or order.info.get("reason") in _FORCED:
             return None
         if self._ruined:
             return "came after the account was ruined"

@@ -1,5 +1,7 @@
 """The compiled broker, for baselines, reruns and sweeps. The rules are the strategy's own."""
 
+from functools import partial
+
 import numpy as np
 
 from backtests.engine.account import Account
@@ -60,12 +62,13 @@ def simulate(
     """Write each close's equity, and as many fills as there is room for. Returns their number."""
     shares, mark = desk.shares, tape.mark
     guarded = rules.stop_loss or rules.take_profit or rules.trailing_stop
-    bar, count, short_value = desk.progress[0].resume_at, 0, 0.0
+    bar, count = desk.progress[0].resume_at, 0
     if not bar:
         _clear(desk)
         equity[0], bar = cash, 1
     for ticker in range(len(shares)):
-        short_value += max(-shares[ticker], 0.0) * mark[bar - 1, ticker]
+        desk.look_at[ticker] = 0
+    short_value = _values(shares, mark[bar - 1])[1]
     while bar < len(equity):
         carry = overnight_carry(
             cash, short_value, cash_return[bar], rules.borrow_rate * elapsed_years[bar]
@@ -87,10 +90,9 @@ def simulate(
             )
             shares[order.ticker] += order.shares
             count += 1
-        value, short_value = 0.0, 0.0
-        for ticker in range(len(shares)):
+        for ticker in range(len(shares) if guarded else 0):
             held, entry = shares[ticker], desk.book[ticker]
-            if held and guarded:
+            if held:
                 high, low = tape.high[bar, ticker], tape.low[bar, ticker]
                 quote, price, reason = np.nan, np.nan, 0
                 if low <= entry.stop if held > 0 else high >= entry.stop:
@@ -101,16 +103,26 @@ def simulate(
                     quote, price, reason = entry.limit, entry.limit, TAKE_PROFIT
                 if reason:
                     cash -= _fill(fills, count, bar, ticker, -held, price, quote, reason, rules)
-                    shares[ticker] = held = 0.0
+                    shares[ticker] = 0.0
                     count += 1
-            value += held * mark[bar, ticker]
-            short_value += max(-held, 0.0) * mark[bar, ticker]
+        value, short_value = _values(shares, mark[bar])
         cash += carry
         equity[bar] = cash + value
         # The rules look at every bar while there is a short or a stop, so these bars have neither.
         cash = _coast(bar + 1, min(wake, len(equity)), cash, shares, mark, cash_return, equity)
         bar = wake
     return count
+
+
+@partial(inlined, fastmath={"reassoc"})  # summing in any order allows vector code
+def _values(shares: np.ndarray, marks: np.ndarray) -> tuple[float, float]:
+    """What all the positions are worth, and what the shorts owe."""
+    value = short_value = 0.0
+    for ticker in range(len(shares)):
+        held = shares[ticker] * marks[ticker]
+        value += held
+        short_value -= held if held < 0 else 0.0
+    return value, short_value
 
 
 @inlined
@@ -130,7 +142,7 @@ def _coast(
         if cash_return[day]:
             cash += overnight_carry(cash, 0.0, cash_return[day], 0.0)
         equity[day] = cash + first * mark[day, 0]
-    for ticker in range(1, len(shares)):
+    for ticker in range(1, len(shares) if stop > start else 0):
         held = shares[ticker]
         if held:
             for day in days:

@@ -11,12 +11,14 @@ import numpy as np
 from backtests.engine.account import Account
 from backtests.engine.broker import Placed, RecordingBroker
 from backtests.engine.ledger import FILL
+from backtests.engine.past_only import hide_the_future
 from backtests.engine.window import Window
 from feeds.backtrader_feed import feeds_of
 from feeds.errors import InputError, did_you_mean
 from signals.targets import Targets
 from strategies.core.inputs import changes_of
 from strategies.core.plugin import Plugin
+from strategies.core.rules import Desk
 from strategies.core.strategy import Prepared
 
 
@@ -27,6 +29,7 @@ class OrderLog:
     placed: list[Placed]
     pending: list[Placed]  # still alive after the last close
     rejected: Counter[str]  # by cause
+    desk: Desk | None  # of a `SignalStrategy`, as the last bar left it
 
 
 class WarmingUp(Exception):
@@ -64,6 +67,8 @@ def run_backtrader(
     cerebro = bt.Cerebro(stdstats=False)
     for name, feed in named.items():
         cerebro.adddata(feed, name)
+        if not plugin.compilable:
+            hide_the_future(feed)
     cerebro.broker = broker = RecordingBroker(window, feeds, supervise=targets is None)
     params = dict(plugin.params)
     if targets is not None and plugin.signal is not None:
@@ -95,7 +100,9 @@ def run_backtrader(
     equity += window.terms.cash - equity[0]  # interest from before a plain strategy was ready
     pending = [broker.describe(order) for order in (*broker.submitted, *broker.pending)]
     rejected = Counter(cause for bar, cause in broker.rejections if bar > window.start)
-    return Account(window, equity, fills), OrderLog(broker.placed, pending, rejected)
+    return Account(window, equity, fills), OrderLog(
+        broker.placed, pending, rejected, None if targets is None else strategy._desk
+    )
 
 
 def parse_sizer(sizer: Any) -> tuple[type[bt.Sizer], dict[str, Any]]:

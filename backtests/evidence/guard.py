@@ -1,12 +1,10 @@
 """The look-ahead guard: cut the bars short, and the past must not change."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, zip_longest
-from traceback import walk_tb
 
 import numpy as np
 import pandas as pd
@@ -27,6 +25,7 @@ _ADVICE = (
     "len(bars), or a mean, rank or fit over the whole series."
 )
 _LABEL_PROBES = 8
+_WEIGHT_ROUNDING, _FEATURE_ROUNDING = 1e-5, 1e-10  # 32-bit models round by the size of the batch
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ def guard_signal(
             raise _changed(name, what, index[cell[0]], whole[cell], short[cell], market.index[last])
 
     if not (targets.walks and isinstance(signal, Model)):
-        return _compare(compare_targets, cuts, depth)
+        return _compare(name, compare_targets, cuts, depth, market.index)
 
     def compare_model(cut: Cut) -> None:
         walk = targets.walks[market.tickers[cut[0]]]
@@ -91,23 +90,25 @@ def guard_signal(
     column = market.tickers.index(ticker)
     rows = np.flatnonzero(market.has_bar[:, column])
     refits = [(column, int(rows[fit.start])) for fit in walk.fits]
-    made = _compare(compare_model, _interleave(cuts, refits), depth)
-    _check_labels(signal, bars_of(column))
+    made = _compare(name, compare_model, _interleave(cuts, refits), depth, market.index)
+    _check_labels(walk.model, bars_of(column))
     # Whole reruns catch what passes between the methods unseen. Early ones cost least.
     reruns = replace(depth, least=depth.least // 2, seconds=depth.seconds / 4)
     ends = [(column, int(rows[(fit.start + fit.stop) // 2])) for fit in walk.fits[:3]]
-    return made + _compare(compare_targets, _interleave(ends, refits[1:]) or cuts, reruns)
+    return made + _compare(
+        name, compare_targets, _interleave(ends, refits[1:]) or cuts, reruns, market.index
+    )
 
 
 def _compare_model(model: Model, walk: Walk, bars: pd.DataFrame) -> None:
     name, last = type(model).__name__, len(bars) - 1
-    short, whole = features_of(model, bars), walk.features
+    short, whole = features_of(model.fresh(), bars), walk.features
     if not short.columns.equals(whole.columns):
         short = short.reindex(columns=whole.columns)
     both = _comparable(whole.iloc[: last + 1], short)
-    if (cell := _first_difference(*both, tolerance=1e-9)) is not None:
-        again = _comparable(short, features_of(model, bars).reindex(columns=whole.columns))
-        _require_repeatable(name, _first_difference(*again, tolerance=1e-9) is None)
+    if (cell := _first_difference(*both, within=_FEATURE_ROUNDING)) is not None:
+        again = _comparable(short, features_of(model.fresh(), bars).reindex(columns=whole.columns))
+        _require_repeatable(name, _first_difference(*again, within=_FEATURE_ROUNDING) is None)
         what = f"its feature '{whole.columns[cell[1]]}'"
         raise _changed(
             name, what, bars.index[cell[0]], both[0][cell], both[1][cell], bars.index[last]
@@ -115,9 +116,11 @@ def _compare_model(model: Model, walk: Walk, bars: pd.DataFrame) -> None:
     for fit in walk.fits:
         rows = walk.rows(fit) if fit.start <= last < fit.stop else np.empty(0, int)
         if len(kept := rows[rows <= last]):
-            block, part = (decisions_of(model, fit.fitted, whole.take(at)) for at in (rows, kept))
+            block, part = (
+                decisions_of(walk.model, fit.fitted, whole.take(at)) for at in (rows, kept)
+            )
             if (cell := _first_difference(block, part)) is not None:
-                repeated = decisions_of(model, fit.fitted, whole.take(rows))
+                repeated = decisions_of(walk.model, fit.fitted, whole.take(rows))
                 _require_repeatable(name, _first_difference(block, repeated) is None)
                 advice = (
                     "`decide` must judge each row alone. Learn any scale or threshold in `fit`."
@@ -180,7 +183,7 @@ def _guard_orders(pipeline: Pipeline, market: Market, run: Run, depth: Depth) ->
             _compare_orders(name, wanted, turned, market, last, pipeline)
 
     cuts = _cuts(market, np.cumsum(sent, axis=0), start + 1, depth)
-    return _compare(compare, [cut for cut in cuts if cut[1] > start], depth)
+    return _compare(name, compare, [cut for cut in cuts if cut[1] > start], depth, market.index)
 
 
 def _orders(run: Run) -> list[Placed]:
@@ -198,15 +201,20 @@ def _compare_orders(
     pipeline: Pipeline,
 ) -> None:
     for one, other in zip_longest(whole, short):
-        if one and other and one[:4] == other[:4] and np.allclose(one[4:], other[4:], 1e-7, 0):
+        if (
+            one
+            and other
+            and one[:4] == other[:4]
+            and np.allclose(one[4:], other[4:], 1e-7, 0, True)
+        ):
             continue
         first, second = (_orders(pipeline(market)) for _ in range(2))
-        _require_repeatable(name, first == second)
+        _require_repeatable(name, repr(first) == repr(second))
         day = market.index[min(order.bar for order in (one, other) if order)]
         raise LookAheadError(
             f"{name} looks ahead: its orders on {stamp(day)} change when what was not yet known on "
-            f"{stamp(market.index[last])} is withheld. Look for a positive index such as close[1], "
-            "close[-1] on the first bar, buflen(), or this bar's close in `next_open`."
+            f"{stamp(market.index[last])} is withheld. Look for a line shifted ahead, "
+            "buflen(), the feed's whole array, or this bar's close in `next_open`."
         )
 
 
@@ -215,29 +223,6 @@ def _turn_last_bar(market: Market) -> Market:
     square = np.where(market.true_open[-1], market.open[-1], market.close[-1]) ** 2
     high[-1], low[-1], close[-1] = square / low[-1], square / high[-1], square / close[-1]
     return replace(market, high=high, low=low, close=close)
-
-
-@contextmanager
-def peeks_reported(name: str) -> Iterator[None]:
-    """A backtrader strategy that reads `close[1]` runs off the end of the data on the last bar."""
-    try:
-        yield
-    except IndexError as error:
-        frames = [frame for frame, _ in walk_tb(error.__traceback__)]
-        inner = frames[-1]
-        if (
-            inner.f_globals["__name__"] == "backtrader.linebuffer"
-            and inner.f_locals.get("ago", 0) > 0
-        ):
-            caller = next(
-                f for f in reversed(frames) if not f.f_globals["__name__"].startswith("backtrader")
-            )
-            raise LookAheadError(
-                f"{name} looks ahead: line {caller.f_lineno} of {caller.f_code.co_filename} reads "
-                f"index [{inner.f_locals['ago']}], a bar that has not happened. In backtrader "
-                "[0] is now and [-1] is the bar before."
-            ) from None
-        raise
 
 
 def _cuts(market: Market, targets: np.ndarray, first: int, depth: Depth) -> list[Cut]:
@@ -266,33 +251,44 @@ def _interleave(*lists: list) -> list:
     return [item for item in dict.fromkeys(chain(*zip_longest(*lists))) if item is not None]
 
 
-def _compare(compare: Callable[[Cut], None], cuts: list[Cut], depth: Depth) -> int:
+def _compare(
+    name: str, compare: Callable[[Cut], None], cuts: list[Cut], depth: Depth, dates: pd.Index
+) -> int:
     """A plugin may fail on a short history. If it fails on every cut, nothing was checked."""
-    made, failure, deadline = 0, None, time.process_time() + depth.seconds
+    passed: list[Cut] = []
+    failed: dict[Cut, Exception] = {}
+    deadline = time.process_time() + depth.seconds
     for tried, cut in enumerate(cuts[: depth.most]):
-        if (made >= depth.least or tried >= 5 * depth.least) and time.process_time() > deadline:
+        enough = len(passed) >= depth.least or tried >= 5 * depth.least
+        if enough and time.process_time() > deadline:
             break
         try:
             compare(cut)
         except (LookAheadError, _NotRepeatable):
             raise
-        except Exception as error:
-            failure = error
+        except Exception as failure:
+            failed[cut] = failure
         else:
-            made += 1
-    if failure is not None and not made:
-        failure.add_note("This happened when the look-ahead guard cut the bars short.")
-        raise failure
-    return made
+            passed.append(cut)
+    for (column, last), error in sorted(failed.items()):
+        if isinstance(error, LookupError) and any(c == column and row < last for c, row in passed):
+            raise LookAheadError(
+                f"{name} looks ahead: it reads past the last bar when that is {stamp(dates[last])} "
+                f"({type(error).__name__}: {error}). Look for an index such as i + 1."
+            )
+        if not passed:
+            error.add_note("This happened when the look-ahead guard cut the bars short.")
+            raise error
+    return len(passed)
 
 
 def _first_difference(
-    whole: np.ndarray, short: np.ndarray, tolerance: float = 1e-6
+    whole: np.ndarray, short: np.ndarray, within: float = _WEIGHT_ROUNDING
 ) -> tuple[int, ...] | None:
     whole = whole[: len(short)]
     if np.array_equal(whole, short, equal_nan=True):
         return None
-    differs = ~np.isclose(whole, short, rtol=tolerance, atol=tolerance / 100, equal_nan=True)
+    differs = ~np.isclose(whole, short, rtol=1e-6, atol=within, equal_nan=True)
     return tuple(np.argwhere(differs)[0]) if differs.any() else None
 
 
@@ -318,6 +314,6 @@ def _changed(
     advice: str = _ADVICE,
 ) -> LookAheadError:
     return LookAheadError(
-        f"{name} looks ahead: {what} on {stamp(day)} is {whole:.6g} with all the bars, but "
-        f"{short:.6g} when they end on {stamp(cut)}. {advice}"
+        f"{name} looks ahead: {what} on {stamp(day)} is {whole:.8g} with all the bars, but "
+        f"{short:.8g} when they end on {stamp(cut)}. {advice}"
     )

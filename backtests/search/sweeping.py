@@ -11,7 +11,7 @@ import feeds
 from backtests.engine.account import Account
 from backtests.engine.metrics import metrics_of
 from backtests.engine.pipeline import Run, buy_and_hold
-from backtests.evidence.guard import EVERY_RUN, Depth, guard, peeks_reported
+from backtests.evidence.guard import EVERY_RUN, Depth, guard
 from backtests.evidence.luck import hushed
 from backtests.evidence.random_purchase import RUNS
 from backtests.options import Options, checked, flag
@@ -104,10 +104,9 @@ def search_grid(
     pipeline = pipeline if options["engine"] else pipeline.fastest()
     search = Search(pipeline, grid, options["objective"], holdout or None, options["stretch_bars"])
     workers = resuming_workers(workers, search, market, progress, seed, quick)
-    with peeks_reported(plugin.name):
-        found = search.find(market, workers, progress, keep_returns=not quick)
-        with progress.task("Checking for look-ahead"):
-            _guard(search, found, market, quick)
+    found = search.find(market, workers, progress, keep_returns=not quick)
+    with progress.task("Checking for look-ahead"):
+        _guard(search, found, market, quick)
 
     latest = replace(pipeline, plugin=grid.plugin_at(found.legs[-1].number))
     origin = _origin(grid, data, options)

@@ -49,7 +49,7 @@ class Candidate:
         else:
             return _load_file(self.where, class_name, spec)
         module = inspect.getmodule(found)
-        if found is module:
+        if isinstance(found, ModuleType):
             found = _pick_class(found, class_name, self.name)
         file = getattr(module, "__file__", None)
         sha256 = hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else None

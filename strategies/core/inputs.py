@@ -72,8 +72,17 @@ def changes_of(targets: Targets, trading: Trading, market: Market, start: int) -
         ratio = trading.target_volatility / np.maximum(volatility, trading.target_volatility)
         scale = writable(ratio[start:])
     lowest = -1.0 if trading.allow_short else 0.0
+    if targets.share * values.shape[1] * trading.size > 1 + 1e-9:
+        values = values / np.maximum(gross_weight(targets, trading), 1.0)[:, None]
     events = _events(writable(values[start:]), targets.share * trading.size, lowest)
     return Changes(*events, scale)
+
+
+def gross_weight(targets: Targets, trading: Trading) -> np.ndarray:
+    """What each date's targets ask for, as a part of the account. Rounding counts as exactly 1."""
+    held = np.abs(targets.values) if trading.allow_short else np.maximum(targets.values, 0)
+    gross = np.nansum(held, axis=1) * targets.share * trading.size
+    return np.where(np.abs(gross - 1) < 1e-9, 1.0, gross)
 
 
 def _trailing_volatility(market: Market) -> np.ndarray:

@@ -42,6 +42,11 @@ class Plugin:
         description = inspect.cleandoc(kind.__doc__ or "").partition("\n")[0]
         if issubclass(kind, Signal | UniverseSignal):
             signal = validated(kind, {}, name) if is_class else thing
+            if any(isinstance(value, Trading) for _, value in signal):
+                raise InputError(
+                    f"{kind.__name__} is a signal, so its Trading would be ignored. Put that in a "
+                    "SignalStrategy, beside `signal = ...`; or use --param, as in stop_loss=0.08."
+                )
             return cls(name, description, SignalStrategy, signal, Trading(), **origin)
         if not is_class or not issubclass(kind, bt.Strategy):
             raise InputError(
@@ -55,6 +60,10 @@ class Plugin:
             raise InputError(f"{kind.__name__} needs a line such as `signal = MySignal()`.")
         if not isinstance(thing.trading, Trading):
             raise InputError(f"{kind.__name__}.trading must be `Trading(...)`, with the brackets.")
+        for loose in (rule for rule in Trading.model_fields if hasattr(thing, rule)):
+            raise InputError(
+                f"{kind.__name__}.{loose} would be ignored. Write `trading = Trading({loose}=...)`."
+            )
         description = description or cls.of(thing.signal).description
         return cls(name, description, thing, thing.signal, thing.trading, params, **origin)
 

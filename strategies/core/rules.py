@@ -84,6 +84,8 @@ class Desk(NamedTuple):
     book: np.ndarray
     progress: np.ndarray
     orders: np.ndarray
+    look_at: np.ndarray  # for each ticker, the next bar on which it may need anything
+    increases: np.ndarray  # scratch: the tickers to be increased on the planned bar
 
 
 def new_desk(tickers: int) -> Desk:
@@ -92,6 +94,8 @@ def new_desk(tickers: int) -> Desk:
         np.zeros(tickers, BOOK),
         np.zeros(1, PROGRESS),
         np.zeros(2 * tickers, ORDER),
+        np.zeros(tickers, np.int64),
+        np.zeros(tickers, np.int64),
     )
 
 
@@ -115,9 +119,10 @@ def plan_open(
     Returns the number of orders, and the next bar on which there may be anything to do. Of this
     bar it reads only the open.
     """
-    shares, book, progress = desk.shares, desk.book, desk.progress[0]
+    shares, book, progress, look_at = desk.shares, desk.book, desk.progress[0], desk.look_at
     while progress.next_change < len(changes.bar) and changes.bar[progress.next_change] < bar:
-        book[changes.ticker[progress.next_change]].target = changes.weight[progress.next_change]
+        ticker = changes.ticker[progress.next_change]
+        book[ticker].target, look_at[ticker] = changes.weight[progress.next_change], bar
         progress.next_change += 1
     wake = NEVER
     if progress.next_change < len(changes.bar):
@@ -128,22 +133,19 @@ def plan_open(
         rebalancing = (bar - 1) % period == 0
         wake = min(wake, bar + period - (bar - 1) % period)
 
-    equity = closing_equity = cash
-    for ticker in range(len(shares)):
-        if shares[ticker]:
-            equity += shares[ticker] * _quote(tape, bar, ticker)
-            closing_equity += shares[ticker] * tape.mark[bar - 1, ticker]
-    if min(equity, closing_equity) <= 0:
+    at_open, at_last_close = _worth(shares, tape.open[bar], tape.mark[bar - 1])
+    equity = cash + at_open
+    if min(equity, cash + at_last_close) <= 0:
         progress.ruined = 1
 
     # Reductions come first: they pay for the increases.
-    count, short_value, equity_after, increasing = 0, 0.0, equity, False
-    stake = rules.fixed_stake or equity
+    count, increases, short_value, equity_after = 0, 0, 0.0, equity
+    sale_waits = False
+    stake, everything = rules.fixed_stake or equity, rebalancing or progress.ruined > 0
     for ticker in range(len(shares)):
-        entry, held = book[ticker], shares[ticker]
-        if held == 0 and entry.side == 0 and entry.target == entry.acted_on == entry.stopped_side:
+        if look_at[ticker] > bar and not everything:  # never so for a short
             continue
-        quote = _quote(tape, bar, ticker)
+        entry, held, quote = book[ticker], shares[ticker], _quote(tape, bar, ticker)
         _catch_up(bar, ticker, tape, rules, desk)
         if rebalancing and bar >= entry.free_at:
             entry.acted_on = np.nan
@@ -157,13 +159,29 @@ def plan_open(
             cash -= paid
             equity_after += order * quote - paid
         short_value += max(-(held + order), 0.0) * quote
-        increasing |= entry.wanted != 0
-        wake = min(wake, _next_look(bar, ticker, tape, rules, desk))
-    if increasing:
+        look_at[ticker] = _next_look(bar, ticker, tape, rules, desk)
+        if held and not order and np.isnan(tape.open[bar, ticker]) and bar >= entry.free_at:
+            keeps_all = entry.target * held > 0 and abs(entry.target) >= abs(entry.acted_on)
+            sale_waits |= not keeps_all
+        if entry.wanted:
+            desk.increases[increases] = ticker
+            increases += 1
+    if increases:
         room = cash - 2 * short_value  # equity less gross exposure
-        count, look = _increase(bar, count, equity_after, room, tape, rules, desk)
-        wake = min(wake, look)
+        count = _increase(bar, count, increases, equity_after, room, sale_waits, tape, rules, desk)
+    for ticker in range(len(shares)):
+        wake = min(wake, look_at[ticker])
     return count, wake
+
+
+@partial(inlined, fastmath={"reassoc"})  # summing in any order allows vector code
+def _worth(shares: np.ndarray, opens: np.ndarray, marks: np.ndarray) -> tuple[float, float]:
+    at_open = at_last_close = 0.0
+    for ticker in range(len(shares)):
+        quote, mark = opens[ticker], marks[ticker]
+        at_open += shares[ticker] * (mark if np.isnan(quote) else quote)
+        at_last_close += shares[ticker] * mark
+    return at_open, at_last_close
 
 
 @inlined
@@ -257,23 +275,33 @@ def _reduction(
 
 @inlined
 def _increase(
-    bar: int, count: int, equity: float, room: float, tape: Tape, rules: Rules, desk: Desk
-) -> tuple[int, int]:
-    """Size every due increase net of its costs, all scaled alike to fit the room."""
+    bar: int,
+    count: int,
+    increases: int,
+    equity: float,
+    room: float,
+    sale_waits: bool,
+    tape: Tape,
+    rules: Rules,
+    desk: Desk,
+) -> int:
+    """Size every due increase net of its costs, all scaled alike to fit the room.
+
+    One that is cut short stays due while a sale that would pay for it waits out a holiday.
+    """
     book, stake = desk.book, rules.fixed_stake or equity
     asked = 0.0
-    for ticker in range(len(book)):
-        if book[ticker].wanted:
-            asked += _shortfall(bar, ticker, stake, tape, desk)
+    for number in range(increases):
+        asked += _shortfall(bar, desk.increases[number], stake, tape, desk)
     fit = min(1.0, room / asked) * _SHAVE if asked > 0 else 0.0
-    wake = NEVER
-    for ticker in range(len(book)):
+    for number in range(increases):
+        ticker = desk.increases[number]
         entry = book[ticker]
-        if entry.wanted == 0:
-            continue
         side, quote = np.sign(entry.wanted), tape.open[bar, ticker]
         spend = _shortfall(bar, ticker, stake, tape, desk) * fit
         entry.wanted = 0.0
+        if sale_waits and room < asked:
+            entry.acted_on, desk.look_at[ticker] = np.nan, bar + 1
         price = fill_price(quote, side, rules.slippage)
         # A share uses up its quote as exposure, and loses its slippage, tax and commission.
         unit = quote + abs(price - quote) + (rules.sell_tax * price if side < 0 else 0.0)
@@ -286,8 +314,8 @@ def _increase(
             entry.side, entry.entry_price, entry.best_price = side, price, price
             entry.free_at = _bars_later(tape, bar, ticker, int(rules.hold_bars))
             _set_levels(ticker, rules, desk)
-        wake = min(wake, _next_look(bar, ticker, tape, rules, desk))
-    return count, wake
+        desk.look_at[ticker] = _next_look(bar, ticker, tape, rules, desk)
+    return count
 
 
 @inlined

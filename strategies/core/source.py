@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
+from strategies.core.neighbours import imports_in, modules_behind
+
 
 @dataclass(frozen=True)
 class Source:
@@ -20,7 +22,12 @@ class Source:
 
     @property
     def sha256(self) -> str:
-        return hashlib.sha256(self.text.encode()).hexdigest()
+        """Of the file and of the neighbours that it imports."""
+        self.module()
+        imports = set(imports_in(compile(self.text, self.path, "exec")))
+        neighbours, _ = modules_behind(imports, {Path(self.path).parent})
+        texts = (content for _, (_, content) in sorted(neighbours.items()))
+        return hashlib.sha256(b"".join([self.text.encode(), *texts])).hexdigest()
 
     def module(self) -> ModuleType:
         """Run the text once, under a private name, so that no file can shadow a real module."""

@@ -68,7 +68,9 @@ class SignalStrategy(bt.Strategy):
         if bar < self._wake:
             return
         for ticker in self._traded:
-            desk.shares[ticker] = self.broker.getposition(prepared.feeds[ticker]).size
+            held = self.broker.getposition(prepared.feeds[ticker]).size
+            if held != desk.shares[ticker]:  # a stop, or an order from a subclass
+                desk.shares[ticker], desk.look_at[ticker] = held, bar
         rules = self._brokers_rules(bar) if self._sizes_from_broker else prepared.rules
         count, self._wake = plan_open(
             bar, float(self.broker.getcash()), prepared.tape, prepared.changes, rules, desk

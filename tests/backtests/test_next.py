@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import backtrader as bt
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +12,8 @@ from backtests import InputError, backtest, journal, next_order
 from backtests.options import checked
 from backtests.preparation import prepare
 from feeds import load_market, simulate_market
+from strategies import SignalStrategy, Trading
+from strategies.sma_cross import SmaCross
 from tests.helpers import FREE, flat_bars
 
 RULES = {"fast": 2, "slow": 6, "stop_loss": 0.03, "trailing_stop": 0.04, "hold_bars": 3}
@@ -138,3 +141,40 @@ def test_python_writes_no_journal_unless_asked():
     assert not journal.journal_path().exists()
     next_order("buy_and_hold", "MSFT", end="2013-03-01", record=True)
     assert len(journal.read()[0]) == 1
+
+
+def test_a_strategy_with_methods_of_its_own_gets_the_same_orders():
+    class Plain(SignalStrategy):
+        signal = SmaCross(fast=2, slow=6)
+        trading = Trading(stop_loss=0.03)
+
+    class Logged(Plain):
+        def notify_trade(self, trade):
+            print(trade.pnl)
+
+    market, actions = simulate_market(40, seed=2), set()
+    for end in market.index[25:33]:
+        plain, logged = (next_order(kind, market, end=end).orders for kind in (Plain, Logged))
+        assert [dict(order) for order in logged] == [approx(dict(order)) for order in plain]
+        actions |= {order.action for order in plain}
+    assert len(actions) > 1
+
+
+def test_a_brackets_exits_follow_its_entry():
+    class Bracket(bt.Strategy):
+        def next(self):
+            if len(self) == 3:
+                self.buy_bracket(size=5, price=10, stopprice=9, limitprice=12)
+
+    orders = next_order(Bracket, flat_bars(10, 10, 10), end="2024-01-03").orders
+    assert [(order.action, order.position_after) for order in orders] == [
+        ("buy", 5),
+        ("sell", 0),
+        ("sell", 0),
+    ]
+
+
+def test_one_stale_ticker_is_named():
+    bars = {"A": flat_bars(*[10] * 12), "B": flat_bars(*[10] * 5)}
+    with pytest.raises(InputError, match=r"B \(2024-01-05\)"):
+        next_order("buy_and_hold", bars, end="2024-01-16")

@@ -192,3 +192,34 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in outcome.stderr.splitlines()}
     assert "Example" in outcome.stdout and "typer" in imported
     assert not imported & {"numpy", "pandas", "numba", "backtrader", "matplotlib"}
+
+
+def test_rates_that_could_be_percent_or_fractions(cli):
+    def rate(heading, value):
+        Path("rates.csv").write_text(f"date,{heading}\n1999-01-01,{value}\n1999-02-01,{value}\n")
+        outcome = cli(*QUICK, "--cash-rate", "rates.csv", "--json", "--out", "out")
+        return outcome.err if outcome.status else json.loads(outcome.out)["costs"]["cash_rate"]
+
+    assert rate("DTB3", 0.15) == rate("rate %", 0.15) == approx(0.0015)
+    assert rate("rate", 0.03) == approx(0.03)
+    assert "0.3% or 30%" in rate("rate", 0.3)
+
+
+def test_a_run_repeats_from_another_folder_and_with_its_luck_test(cli, monkeypatch):
+    load_market("IBM").bars().to_csv("ibm.csv")
+    options = {
+        "extra": ["ibm=ibm.csv:0d"],
+        "benchmark": "ibm.csv",
+        "start": pd.Timestamp(2008, 1, 2),
+    }
+    folder = (
+        backtest("sma_cross", "MSFT", quick=True, params={"slow": 50}, **options)
+        .save("r")
+        .resolve()
+    )
+    monkeypatch.chdir(folder)
+    assert "Same as" in cli("run", "--from", folder, "--out", "../again").err
+    monkeypatch.setattr(Result, "save", lambda self, folder, *_: folder)
+    assert json.loads(cli("run", "--from", folder, "--no-quick", "--json", "--jobs", 1).out)[
+        "luck"
+    ]["reruns"]

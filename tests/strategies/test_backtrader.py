@@ -8,7 +8,8 @@ import pytest
 from pytest import approx
 
 from backtests import InputError, backtest
-from feeds import BarsFeed, Market, simulate_bars
+from feeds import BarsFeed, Market, load_market, simulate_bars
+from signals import Signal
 from strategies import SignalStrategy, Trading
 from strategies.core.discovery import load_plugin
 from strategies.sma_cross import SmaCross
@@ -160,3 +161,36 @@ def test_one_that_overrides_a_method_always_runs_in_backtrader():
     assert ours(Logs).metrics == ours(Cross).metrics
     with pytest.raises(InputError, match="compiled engine cannot"):
         ours(Logs, engine="compiled")
+
+
+def test_an_order_cannot_name_its_own_price():
+    class BuysTheLow(bt.Strategy):
+        def next(self):
+            self.buy(exectype=bt.Order.Historical, price=self.data.low[0])
+
+    with pytest.raises(InputError, match="own fill price"):
+        ours(BuysTheLow)
+
+
+def test_extras_are_lines_for_a_plain_strategy_and_columns_in_ones_own_cerebro():
+    market = load_market(BARS, extra={"other": simulate_bars(500, seed=4)})
+    other = market.bars()["other.close"]
+
+    class Follows(bt.Strategy):
+        def next(self):
+            self.order_target_size(target=int(self.data.other_close[0] > 100))
+
+    class Above(Signal):
+        def generate(self, bars):
+            return bars["other.close"] > 100
+
+    class Ours(SignalStrategy):
+        signal = Above()
+
+    held = ours(Follows, market).signals.iloc[:, 0] > 0
+    assert held.any() and held.equals((other > 100).shift(fill_value=False))
+    cerebro = own_cerebro(Ours, lambda dataname: BarsFeed(dataname=market.bars()))
+    cerebro.run()
+    assert cerebro.broker.getvalue() == approx(
+        ours(Ours, market, commission_bps=10).metrics.final_equity
+    )

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from backtests import InputError, backtest, list_strategies
 from feeds import simulate_bars
 from signals import Signal, Vote
-from strategies import Trading
+from strategies import SignalStrategy, Trading
 from strategies.core.discovery import load_plugin
 from tests.helpers import in_new_process
 
@@ -157,3 +157,23 @@ def test_a_vote_by_hand():
     np.testing.assert_array_equal(
         Vote(voters=voters, needed=1).generate(bars), [np.nan, 1, 0, 0, 1]
     )
+
+
+def test_trading_rules_in_the_wrong_place_are_not_ignored():
+    class OnTheSignal(Signal):
+        trading: Trading = Trading(stop_loss=0.02)
+
+    class Loose(SignalStrategy):
+        signal = Signal()
+        stop_loss = 0.02
+
+    for misplaced in (OnTheSignal, Loose):
+        with pytest.raises(InputError, match="would be ignored"):
+            load_plugin(misplaced)
+
+
+def test_a_plugins_fingerprint_covers_the_neighbours_that_it_imports():
+    write("my_threshold.py", "LEVEL = 1")
+    before = load_plugin(write("mine.py", "import my_threshold\n" + RULE)).source_sha256
+    write("my_threshold.py", "LEVEL = 2")
+    assert load_plugin("mine.py").source_sha256 != before

@@ -194,3 +194,15 @@ def test_buy_and_hold_keeps_a_share_of_the_cash_for_a_late_listing(engine):
     bars = {"A": flat_bars(10, 10, 40, 40, 40), "B": flat_bars(0, 0, 5, 5, 10).iloc[2:]}
     window = trade(Market.from_bars(bars), [[0, 0]] * 5, engine).account.window
     assert buy_and_hold(window).equity[-1] == approx(500 * 4 + 500 * 2)
+
+
+def test_a_purchase_waits_for_the_sale_that_a_holiday_delays(engine):
+    closed = flat_bars(*[10] * 6).drop(pd.Timestamp("2024-01-03"))
+    market = Market.from_bars({"A": closed, "B": flat_bars(5, 5, 5, 8, 10, 16)})
+    run = trade(market, [[1, 0], *[[0, 1]] * 5], engine)
+    assert run.account.equity == approx([1000, 1000, 1000, 1000, 1250, 2000])
+
+
+def test_weights_over_one_are_shared_and_not_first_come_first_served(engine):
+    market = Market.from_bars({name: flat_bars(10, 10, 10) for name in "AB"})
+    assert trade(market, [[1, 0], [1, 1], [1, 1]], engine).account.weights[-1] == approx([0.5, 0.5])

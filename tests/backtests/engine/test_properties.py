@@ -7,6 +7,7 @@ from pytest import approx
 
 from backtests import InputError, backtest
 from feeds import load_market, simulate_market
+from strategies.core.rules import plan_open
 from tests.helpers import ragged, trade
 
 
@@ -77,25 +78,19 @@ def test_the_books_balance_and_nothing_is_bought_on_credit():
             assert account.weights.min() >= 0 and account.weights.sum(axis=1).max() <= 1 + 1e-9
 
 
-def test_the_rules_skip_no_bar_that_matters():
-    """A ticker whose target changes on every bar, but which is never listed, forces every look."""
-    for seed in range(200):
+def test_the_rules_skip_no_bar_that_matters(monkeypatch):
+    def look_at_everything(bar, cash, tape, changes, rules, desk):
+        desk.look_at[:] = 0
+        return plan_open(bar, cash, tape, changes, rules, desk)[0], bar + 1
+
+    monkeypatch.setattr("strategies.core.strategy.plan_open", look_at_everything)
+    for seed in range(1000, 1080):
         market, targets, settings = scenario(seed)
-        settings["target_volatility"] = None
-        wider = type(market)(
-            market.index,
-            (*market.tickers, "GHOST"),
-            *(
-                np.c_[getattr(market, name), np.full(len(market), np.nan)]
-                for name in ("open", "high", "low", "close", "volume")
-            ),
-            true_open=np.c_[market.true_open, np.ones(len(market), bool)],
-            unadjusted=np.c_[market.unadjusted, np.ones(len(market))],
+        skipping, looking = (
+            trade(market, targets, engine, **settings).account
+            for engine in ("compiled", "backtrader")
         )
-        restless = np.where(np.arange(len(market)) < 5, np.nan, np.arange(len(market)) % 2)
-        skipping = trade(market, targets, "compiled", **settings).account
-        looking = trade(wider, np.c_[targets, restless], "compiled", **settings).account
-        assert skipping.equity == approx(looking.equity, rel=1e-12), seed
+        assert skipping.equity == approx(looking.equity, rel=1e-9), seed
 
 
 def test_cutting_the_data_leaves_every_earlier_fill_unchanged():

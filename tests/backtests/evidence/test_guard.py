@@ -139,12 +139,28 @@ class ReadsAheadCarefully(ReadsAhead):
             super().next()
 
 
-class WrapsRound(bt.Strategy):
-    def nextstart(self):
-        self.final = self.data.close[-1]  # on the first bar this is the last one
-
+class ReadsAheadOnMondays(ReadsAhead):
     def next(self):
-        self.order_target_size(target=int(self.final > self.data.close[0]))
+        if self.data.datetime.date().weekday() == 0:
+            super().next()
+
+
+class ReadsTheArray(bt.Strategy):
+    def next(self):
+        self.order_target_size(target=int(self.data.close.array[-1] > self.data.close[0]))
+
+
+class FitsOnce(Signal):
+    _mean: float | None = None
+
+    def generate(self, bars):
+        self._mean = self._mean or bars.close.mean()
+        return bars.close < self._mean
+
+
+def peeks_on_mondays(bars):
+    close = bars.close.to_numpy()
+    return [day == 0 and close[i + 1] > close[i] for i, day in enumerate(bars.index.day_of_week)]
 
 
 class SeesTheCloseAtTheOpen(SignalStrategy):
@@ -165,8 +181,11 @@ class SeesTheCloseAtTheOpen(SignalStrategy):
         (SmugglesTheFuture, "its target"),
         (RanksTomorrow, "its target"),
         (ReadsAhead, r"line \d+ of .*test_guard.py reads index \[1\]"),
-        (ReadsAheadCarefully, "its orders on"),
-        (WrapsRound, "its orders on"),
+        (ReadsAheadCarefully, r"reads index \[1\]"),
+        (ReadsAheadOnMondays, r"reads index \[1\]"),
+        (ReadsTheArray, "its orders on"),
+        (FitsOnce, "its target"),
+        (Rule(rule=peeks_on_mondays), "reads past the last bar"),
         (SeesTheCloseAtTheOpen, "its orders on"),
     ],
 )
@@ -223,6 +242,19 @@ class Brackets(bt.Strategy):
             self.buy_bracket(price=price, stopprice=price * 0.97, limitprice=price * 1.03)
 
 
+class TwoDownDays(bt.Strategy):
+    """On its first bars, backtrader alone would show it the last ones as `close[-1]`."""
+
+    def next(self):
+        close = self.data.close
+        self.order_target_size(target=int(close[0] < close[-1] < close[-2] or close[-1] > 200))
+
+
+class Float32(Logit):
+    def decide(self, fitted, X):
+        return fitted.predict_proba(X)[:, -1] + len(X) % 2 * 1e-7 - 0.5
+
+
 class SkipsGaps(SignalStrategy):
     signal = Rule(rule=trend)
 
@@ -235,7 +267,7 @@ class SkipsGaps(SignalStrategy):
     "honest",
     [
         *(pytest.param(Rule(rule=rule), id=name) for name, rule in HONEST_RULES.items()),
-        *(Logit, AboveTheMedian, Categorical, Brackets, SkipsGaps),
+        *(Logit, AboveTheMedian, Categorical, Brackets, SkipsGaps, TwoDownDays, Float32),
     ],
 )
 def test_an_honest_plugin_passes(honest):

@@ -133,7 +133,7 @@ def test_each_learner_finds_the_outside_series_that_tells(learner):
 
 def test_the_report_sets_the_networks_beside_the_baselines_and_noise_shows_no_skill():
     model, bars = InfoGainNet(horizon=1), simulate_bars(1500, drift=0)
-    explanation = explain_walk(model, "SIM", bars, walk_forward(model, bars))
+    explanation = explain_walk("SIM", bars, walk_forward(model, bars))
     rates = explanation.held_up.groupby("rule").later_hit_rate.mean()
     assert {"linear regression", "level network", "any bar"} < set(rates.index)
     assert rates.between(0.45, 0.55).all()

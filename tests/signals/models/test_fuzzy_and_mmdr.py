@@ -56,7 +56,7 @@ def weekly_relation(seed):
 
 
 def explained(model, bars):
-    return explain_walk(model, "X", bars, walk_forward(model, bars))
+    return explain_walk("X", bars, walk_forward(model, bars))
 
 
 @DEFAULTS
@@ -119,7 +119,7 @@ def test_awkward_prices_run_and_are_explained(model):
         bars = bars_from(returns)
         walk = walk_forward(model, bars)
         assert walk.targets[249:].isin([-1, 0, 1]).all()
-        explanation = explain_walk(model, "X", bars, walk)
+        explanation = explain_walk("X", bars, walk)
         assert "nan" not in f"{explanation.rules} {explanation.summary}"
         assert "nan" not in model.reason(walk.fits[-1].fitted, walk.features[-1:])
 
@@ -150,7 +150,7 @@ def test_fuzzy_reports_its_error_beside_same_as_yesterday():
     walk = walk_forward(model, bars)
     actual = bars.close.pct_change()[250:-1].to_numpy()
     errors = model.forecast(walk.fits[0].fitted, walk.features[249:-2]) - actual
-    explanation = explain_walk(model, "X", bars, walk)
+    explanation = explain_walk("X", bars, walk)
     for values in (errors, actual):
         assert f"{100 * np.mean(values**2) ** 0.5:.3g}%" in explanation.summary
     assert ": better than" in explanation.summary
@@ -286,4 +286,4 @@ def test_mmdr_fits_once_on_ten_years_of_the_sp500(real_data):
     weeks = [each for each in fit.fitted.by_pattern.values() if len(each.targets) > 400]
     singles = [rule for each in weeks for rule in each.rules if rule.family == "H1"]
     assert len(weeks) == 5 and singles[0].probability == approx(0.551, abs=5e-4)
-    assert explain_walk(model, "GSPC", bars, walk).held_up.bars.sum() == 502
+    assert explain_walk("GSPC", bars, walk).held_up.bars.sum() == 502

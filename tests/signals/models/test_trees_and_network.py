@@ -49,7 +49,7 @@ def test_awkward_bars_give_targets_and_an_explanation(name, kind):
     model, bars = VARIANTS[name], AWKWARD[kind](simulate_bars(400, seed=4))
     walk = walk_forward(model, bars)
     assert walk.targets[249:].isin([-1, 0, 1]).all()
-    explanation = explain_walk(model, "SIM", bars, walk)
+    explanation = explain_walk("SIM", bars, walk)
     words = [explanation.rules, explanation.summary]
     words += [model.reason(fit.fitted, walk.features.tail(1)) for fit in walk.fits]
     assert not any("nan" in text or "inf" in text for text in words if text)
@@ -82,7 +82,7 @@ def test_a_window_too_short_for_its_labels_is_refused(kind):
 @pytest.mark.parametrize("kind", [BiasTree, FilterTree, BPNet])
 def test_the_sample_is_explained_fit_by_fit(kind):
     bars = load_market("MSFT").bars()[:1000]
-    explanation = explain_walk(kind(), "MSFT", bars, walk_forward(kind(), bars))
+    explanation = explain_walk("MSFT", bars, walk_forward(kind(), bars))
     assert "->" in explanation.rules
     assert "On the bars that followed" in explanation.summary
     assert explanation.held_up["fit"].nunique() == 6
