@@ -102,7 +102,7 @@ def _refuse_stale(market: Market, end: Any) -> None:
 
 
 def _refuse_stale_tickers(run: Run, owned: np.ndarray | None) -> None:
-    """One ticker may lag the others. Long after its last price it is delisted, unless it is owned."""
+    """One ticker may lag the others. Long after its last price, it matters only if owned."""
     market = run.account.window.market
     rows = len(market) - 1 - market.has_bar[::-1].argmax(axis=0)
     matters = run.account.weights[-1] != 0
@@ -128,6 +128,8 @@ def _read_holdings(holdings: Holdings, market: Market) -> tuple[np.ndarray, floa
     shares, cash = np.zeros(len(columns)), None
     for ticker, amount in rows:
         name = str(ticker).strip().upper()
+        if name == "TOTAL" and name not in columns:
+            continue
         if not (isinstance(amount, int | float | np.number) and np.isfinite(amount)):
             raise InputError(f"The holdings give '{amount}' for {ticker}. Write a number.")
         if name in columns:

@@ -87,14 +87,20 @@ def _cash_rate(given: Any) -> float | pd.Series:
 
 def _rate_file(spec: str) -> pd.Series:
     path, column = (spec, "") if Path(spec).exists() or ":" not in spec else spec.rsplit(":", 1)
-    numbers = feeds.read_table(path).frame.select_dtypes("number")
+    table = feeds.read_table(path)
+    numbers = table.frame.select_dtypes("number")
     names = [str(name) for name in numbers.columns]
     if column not in names and (column or len(names) != 1):
         raise InputError(
             f"--cash-rate needs one column of {path}.{did_you_mean(column, names)} "
             f"Write {path}:COLUMN, with one of: {', '.join(names[:20])}."
         )
-    return _rate_series(numbers.iloc[:, names.index(column) if column else 0], path)
+    rates = numbers.iloc[:, names.index(column) if column else 0]
+    if (text := table.unreadable.get(rates.name)) is not None:
+        raise InputError(
+            f"{path} has {text.iloc[0]!r} for a rate on line {text.index[0]}. Mend it."
+        )
+    return _rate_series(rates, path)
 
 
 def _rate_series(rates: pd.Series, label: str) -> pd.Series:

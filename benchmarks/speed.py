@@ -62,8 +62,8 @@ def timed(work, repeats=3):
     return min(times), answer
 
 
-def row(label, goal, ours, others, tolerance=1e-4):
-    """`tolerance` allows for peers that round money to cents; None if the answers differ in kind."""
+def row(label, goal, ours, others, tolerance=1e-6):
+    """`tolerance` is relative, and None where the answers differ in kind."""
     seconds, expected = timed(ours, 5)
     times = {}
     for name, work in others.items():
@@ -175,9 +175,11 @@ def one_signal():
 
     in_backtrader = runner(Given(held=held), market, engine="backtrader")
     yield row(
-        "One run in backtrader, 5,000 bars", "2.5x", lambda: in_backtrader().equity[-1] / peers.CASH,
+        "One run in backtrader, 5,000 bars",
+        "2.5x",
+        lambda: in_backtrader().equity[-1] / peers.CASH,
         {"plain backtrader": peers.backtrader_one(bars, held)},
-    )  # fmt: skip
+    )
 
 
 class Tree(Model):
