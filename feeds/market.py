@@ -27,6 +27,15 @@ class Panel:
     extras: pd.DataFrame
 
 
+@dataclass(frozen=True)
+class Suspicion:
+    """A ticker's suspect moves that were let through, and the note that tells of them."""
+
+    ticker: str
+    stamps: tuple[np.datetime64, ...]
+    note: str
+
+
 @dataclass(frozen=True, eq=False)
 class Market:
     """Adjusted bars as arrays of dates x tickers, NaN where a ticker has no bar."""
@@ -43,6 +52,7 @@ class Market:
     extras: tuple[Extra, ...] = ()
     source: str = "bars in memory"
     notes: tuple[str, ...] = ()
+    suspicions: tuple[Suspicion, ...] = ()
 
     @classmethod
     def from_bars(cls, bars: Mapping[str, pd.DataFrame], **details: Any) -> "Market":

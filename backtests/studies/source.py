@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,8 +22,6 @@ from signals.mining.coverage import common_span, complete_columns
 
 MAX_MISSING = 0.02
 _MOST_SEPARATE_SERIES = 25
-_SUSPECT_NOTE = re.compile(r"Suspect prices in (.+?): (\d{4}-.*)")
-_NOT_FOR_STUDIES = re.compile("^Suspect prices in |orders fill")
 _MORE_DATES = "Give more, or widen --start and --end."
 
 
@@ -209,7 +206,8 @@ class Source:
     def _market(self) -> Market:
         market = load_market(self._data, **vars(replace(self._loading, allow_suspects=True)))
         self._name = market.source
-        self._notes += [note for note in market.notes if not _NOT_FOR_STUDIES.search(note)]
+        suspect = {one.note for one in market.suspicions}
+        self._notes += [n for n in market.notes if n not in suspect and "orders fill" not in n]
         return market
 
     def _cut(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -217,10 +215,12 @@ class Source:
 
     def _suspects(self, market: Market) -> dict[str, str]:
         """The loader's note on each ticker that has a suspect move between `start` and `end`."""
-        suspects = {}
-        for found in filter(None, map(_SUSPECT_NOTE.fullmatch, market.notes)):
-            days = pd.to_datetime(re.findall(r"\d{4}-\d\d-\d\d", found[2]))
-            first = (self._span.first or market.index[0]).normalize()
-            if found[1] in market.tickers and ((days >= first) & (days <= market.index[-1])).any():
-                suspects[found[1]] = found[0]
-        return suspects
+        first = (self._span.first or market.index[0]).normalize()
+        return {
+            one.ticker: one.note
+            for one in market.suspicions
+            if one.ticker in market.tickers
+            and any(
+                first <= day <= market.index[-1] for day in pd.to_datetime(one.stamps).normalize()
+            )
+        }

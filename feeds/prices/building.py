@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError
-from feeds.market import BAR_COLUMNS, Market
+from feeds.market import BAR_COLUMNS, Market, Suspicion
 from feeds.options import Span, Split, match_names
 from feeds.prices import adjustment
 from feeds.prices.cleaning import repaired, usable_rows
@@ -51,10 +52,19 @@ def build_market(
     if suspects and not allow_suspects:
         raise refusal(suspects, prices.source, len(bars))
     prices.understood["adjustment"] = "; ".join(method for method, _ in methods.most_common())
-    notes = [*prices.notes, *tally.notes(), *suspect_notes(suspects)]
+    suspicions = _suspicions(suspects)
+    notes = [*prices.notes, *tally.notes(), *(one.note for one in suspicions)]
     if absent := [quotes.ticker for quotes in prices.quotes if quotes.ticker not in bars]:
         notes.append(f"Left out for having no bars in these dates: {some(absent)}.")
-    return replace(_aligned(bars), source=prices.source, notes=tuple(notes))
+    return replace(_aligned(bars), source=prices.source, notes=tuple(notes), suspicions=suspicions)
+
+
+def _suspicions(suspects: Sequence[Suspect]) -> tuple[Suspicion, ...]:
+    by_ticker = groupby(suspects, lambda suspect: suspect.ticker)
+    return tuple(
+        Suspicion(ticker, tuple(suspect.stamp for suspect in found), note)
+        for (ticker, found), note in zip(by_ticker, suspect_notes(suspects), strict=True)
+    )
 
 
 def _aligned(bars: dict[str, tuple[pd.DatetimeIndex, dict[str, np.ndarray]]]) -> Market:
