@@ -39,6 +39,7 @@ class Screen:
 @dataclass(frozen=True, eq=False)
 class FilterFit:
     screen: Screen | None  # None where the window gave the tree nothing to learn from
+    filter_size: float
     outside_variables: bool
     taken: Tally  # the traded filter's buying points in training, and how many were effective
     offered: Tally
@@ -73,11 +74,11 @@ class FilterTree(Filter, ForwardModel):
     label_fields: ClassVar[tuple[str, ...]] = ("window", "min_hold_bars")
 
     def features(self, bars: pd.DataFrame) -> pd.DataFrame:
-        average = self.average(bars)
-        held = self.positions(average)
+        average, sizes = self.average(bars), self.sizes(bars.index)
+        held = self.positions(average, sizes)
         training = buying = _entries(held)
         for scale in _POOLED_SCALES if self.pool else ():
-            training = training | _entries(self.positions(average, scale))
+            training = training | _entries(self.positions(average, scale * sizes))
         outside = outside_variables(bars, self.growth_days)
         prices = price_variables(bars) if self.with_prices or not outside else []
         steering = (
@@ -89,7 +90,7 @@ class FilterTree(Filter, ForwardModel):
     def label(self, bars: pd.DataFrame) -> pd.Series:
         """What a purchase on each bar returns when the filter sells it, from open to open."""
         opens = np.append(bars["open"].to_numpy(), [np.nan, np.nan])
-        sales = self.sales(self.average(bars))
+        sales = self.sales(self.average(bars), self.sizes(bars.index))
         return pd.Series(opens[sales + 1] / opens[1:-1] - 1, bars.index)
 
     def fit(self, X: pd.DataFrame, y: pd.Series) -> FilterFit:
@@ -97,7 +98,8 @@ class FilterTree(Filter, ForwardModel):
         screen = self._fit_screen(values, returns, X.columns.tolist())
         effective, offered = returns > self.min_gain, values[:, _BUYING_POINT] == 1
         tallies = Tally.of(effective[_taken(screen, values)]), Tally.of(effective[offered])
-        return FilterFit(screen, bool(values[0, _OUTSIDE]), *tallies)
+        size = float(np.median(self.sizes(X.index[-20:])))
+        return FilterFit(screen, size, bool(values[0, _OUTSIDE]), *tallies)
 
     def decide(self, fitted: FilterFit, X: pd.DataFrame) -> np.ndarray:
         values = X.to_numpy(float)
@@ -107,7 +109,7 @@ class FilterTree(Filter, ForwardModel):
     def explain(self, fitted: FilterFit) -> str:
         lines = [
             f"The filter proposes a purchase when the {self.window}-bar average is "
-            f"{percent(self.filter_size)} above its low, and sells when it is as far below its "
+            f"{percent(fitted.filter_size)} above its low, and sells when it is as far below its "
             f"high, after {self.min_hold_bars} bars or more."
         ]
         if not fitted.outside_variables:

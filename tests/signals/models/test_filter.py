@@ -59,6 +59,26 @@ def test_the_filter_equals_a_plain_version(window, size, min_hold):
     assert targets[window - 1 :].tolist() == plain_filter(bars.close, window, size, min_hold)
 
 
+@pytest.mark.parametrize(
+    ("step", "size"), [("W", 0.02), ("B", 0.02), ("h", 0.00784), ("min", 0.00101)]
+)
+def test_the_default_filter_suits_the_length_of_a_bar(step, size):
+    index = pd.date_range("2020-01-06", periods=900, freq=step).delete(slice(300, 600))
+    sizes = FilterRule().sizes(index)
+    assert sizes[1:] == pytest.approx(size, abs=1e-5)
+    for count in (1, 2, 301):
+        assert FilterRule().sizes(index[:count]).tolist() == sizes[:count].tolist()
+    assert set(FilterRule(filter_size=0.03).sizes(index)) == {0.03}
+
+
+def test_the_default_filter_trades_on_minute_bars():
+    bars = bars_of(100 * np.exp(np.random.default_rng(0).normal(0, 0.0003, 1500).cumsum()))
+    bars.index = pd.date_range("2020-01-06", periods=len(bars), freq="min")
+    assert (FilterRule().generate(bars).diff() == 1).sum() >= 10
+    fitted = walk_forward(FilterTree(), bars).fits[-1].fitted
+    assert "0.101% above its low" in FilterTree().explain(fitted)
+
+
 def test_a_label_is_the_trade_as_filled_and_unknown_until_its_sale_fills():
     model = FilterTree(window=1, filter_size=0.05, min_hold_bars=0)
     assert model.label(bars_of(CLOSES)).iloc[3] == pytest.approx(99 / 109 - 1)
