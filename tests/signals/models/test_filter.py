@@ -73,7 +73,7 @@ def test_the_default_filter_suits_the_length_of_a_bar(step, size):
 
 def test_the_default_filter_trades_on_minute_bars():
     bars = bars_of(100 * np.exp(np.random.default_rng(0).normal(0, 0.0003, 1500).cumsum()))
-    bars.index = pd.date_range("2020-01-06", periods=len(bars), freq="min")
+    bars = bars.assign(volume=0.0).set_axis(pd.date_range("2020", periods=len(bars), freq="min"))
     assert (FilterRule().generate(bars).diff() == 1).sum() >= 10
     fitted = walk_forward(FilterTree(), bars).fits[-1].fitted
     assert "0.101% above its low" in FilterTree().explain(fitted)
