@@ -20,7 +20,8 @@ from strategies.core.discovery import load_plugin
 
 RULE_BARS, MODEL_BARS = 2000, 1000
 SLOW_RERUNS = 59  # for the models, which are trained again in each
-MODELS = ("bias_tree", "filter_tree", "bp_net", "fuzzy_ts", "mmdr")
+# The trees often trade too little to be tested, so they get more markets.
+MODEL_MARKETS = {"bias_tree": 300, "filter_tree": 300, "bp_net": 120, "fuzzy_ts": 120, "mmdr": 120}
 
 # A mirrored market has neither skew nor asymmetric volatility, so these are what could fool it.
 awkward_market = partial(simulate_market, skew=-0.8, leverage=0.8)
@@ -127,7 +128,8 @@ def portfolio() -> list[Case]:
 
 def models() -> list[Case]:
     return [
-        Case(name, partial(run_of, name), 120, MODEL_BARS, reruns=SLOW_RERUNS) for name in MODELS
+        Case(name, partial(run_of, name), markets, MODEL_BARS, reruns=SLOW_RERUNS)
+        for name, markets in MODEL_MARKETS.items()
     ]
 
 
@@ -140,7 +142,7 @@ def sweep() -> list[Case]:
     def start(market: Market) -> tuple[Run, Search]:
         return search(market), search
 
-    return [Case(f"sweep of {len(grid)}", start, 100, MODEL_BARS)]
+    return [Case(f"sweep of {len(grid)}", start, 150, MODEL_BARS)]
 
 
 def planted() -> list[Case]:

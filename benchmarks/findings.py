@@ -95,6 +95,8 @@ def filter_tree(data: Path, **options: Any) -> None:
                 **returns(result),
                 "Mean purchase": percent(result.purchases.mean_return, digits=2),
                 **evidence(result),
+                "Timing gain a year": percent(result.luck.timing_gain),
+                "In the latest third": percent(result.luck.latest_third_gain),
             }
             for screen, result in results.items()
         )
@@ -134,7 +136,8 @@ def _screened_and_bare(market: Market) -> Row:
 
 
 def bp_net(data: Path, **options: Any) -> None:
-    path = data / "daily/SSEC_netease_gbk.csv"
+    # Its doubling on 21 May 1992 is real, and no split.
+    market = load_market(data / "daily/SSEC_netease_gbk.csv", adjusted=True)
     periods = ({"start": "1997-01-01", "end": "2003-12-31"}, {"start": "2004-01-01"})
     show(
         [
@@ -144,11 +147,11 @@ def bp_net(data: Path, **options: Any) -> None:
                 "Buy-and-hold in all": percent(result.buy_and_hold.total_return),
                 **evidence(result),
             }
-            for result in (run("bp_net", path, **period, **options) for period in periods)
+            for result in (run("bp_net", market, **period, **options) for period in periods)
         ]
     )
     # The paper's seven years are not known, so try them all.
-    equity = run("bp_net", path, quick=True).equity
+    equity = run("bp_net", market, quick=True).equity
     year_ends = equity.groupby(equity.index.year).last().iloc[:-1]
     gains = year_ends.pct_change(CLAIMED_YEARS).dropna()
     show(
@@ -197,10 +200,10 @@ def _late_errors(year: pd.DataFrame) -> pd.Series:
 
 
 def mmdr(data: Path, **options: Any) -> None:
-    bars = read_table(data / "daily/GSPC.csv").frame.loc["1985":"1996"]
+    bars = read_table(data / "daily/GSPC.csv").frame.loc["1985":]
     training = len(bars.loc[:"1994"])
     one_fit = {"min_train_bars": training, "train_bars": training, "refit_bars": len(bars)}
-    result = run("mmdr", bars, params=one_fit, **options)
+    result = run("mmdr", bars, params=one_fit, end="1996-12-31", **options)
     explanation = result.explanations[0]
     signs, rules = explanation.held_up.iloc[0], explanation.held_up.iloc[1:]
     best = rules.loc[rules.probability_in_training.idxmax()]
@@ -221,7 +224,8 @@ def mmdr(data: Path, **options: Any) -> None:
         'Always forecasting "up"': percent((later > 0).mean()),
     }
     show([{"Measure": name, "Value": value} for name, value in measures.items()])
-    show([{**returns(result), **evidence(result)}])
+    since = run("mmdr", bars, params=one_fit, start="1997-01-01", **options)
+    show({**returns(one), **evidence(one)} for one in (result, since))
 
 
 SECTIONS: dict[str, Callable[..., None]] = {
