@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from backtests.report.pages import Cell, Table, figure_cell
-from backtests.report.summary import Fact, costs_text, gain, money, subject
+from backtests.report.summary import Fact, cash_text, costs_text, gain, subject
 from backtests.search.records import CellRecord, Combination, ComparisonRecord, SearchRecord
 from backtests.text import counted, number, percent
 
@@ -45,12 +45,14 @@ def objective_name(search: SearchRecord) -> str:
 
 def search_facts(search: SearchRecord) -> list[Fact]:
     tried = f"{counted(search.combinations, 'combination')} of {', '.join(search.axes)}"
-    if search.combinations + search.ruled_out + search.invalid < search.grid_size:
+    sampled = search.combinations + search.ruled_out + search.invalid < search.grid_size
+    draws = " of the draws" if sampled else ""
+    if sampled:
         tried += f", drawn from {search.grid_size:,}"
     if search.ruled_out:
-        tried += f"; {search.where} ruled out {search.ruled_out:,}"
+        tried += f"; {search.where} ruled out {search.ruled_out:,}{draws}"
     if search.invalid:
-        tried += f"; {search.invalid:,} not valid"
+        tried += f"; {search.invalid:,}{draws} not valid"
     picking = (
         f"every {search.stretch_bars:,} bars, the best {objective_name(search)} so far; it "
         f"switched {counted(len(search.picks) - 1, 'time')}, and since {search.picks[-1].date} "
@@ -93,8 +95,9 @@ def overfitting_facts(search: SearchRecord) -> list[Fact]:
         )
     if search.spa_p_value is not None:
         shown = "p < 0.001" if search.spa_p_value < 0.001 else f"p = {search.spa_p_value:.2g}"
-        text = f"{shown} for the claim that some combination earns more than buy-and-hold"
-        facts.append(Fact("Hansen's SPA", text, "The claim needs 0.05 or less."))
+        text = f"{shown} for the claim that some combination's mean return beats buy-and-hold's"
+        meaning = "The claim needs 0.05 or less. A higher total from lower risk does not count."
+        facts.append(Fact("Hansen's SPA", text, meaning))
     return facts
 
 
@@ -145,9 +148,8 @@ def comparison_setting(comparison: ComparisonRecord) -> list[Fact]:
             text = f"{cell.window.start} to {cell.window.end}; prices: {cell.data.source}"
             spans.setdefault(text, {})[cell.ticker] = None
     costs = comparison.costs
-    cash = f"{money(costs.cash)} at the start; cash rate {percent(costs.cash_rate)} a year"
     windows = [Fact(subject(list(tickers)), text) for text, tickers in spans.items()]
-    return [*windows, Fact("Costs", costs_text(costs)), Fact("Cash", cash)]
+    return [*windows, Fact("Costs", costs_text(costs)), Fact("Cash", cash_text(costs))]
 
 
 def comparison_table(comparison: ComparisonRecord, links: bool = False) -> Table:

@@ -115,11 +115,12 @@ def setting(result: Result) -> list[Fact]:
         Fact("Prices", f"{data.source}, {data.first} to {data.last}, adjusted"),
         Fact("Window", f"{window.start} to {window.end}, {counted(window.bars, 'bar')}"),
         Fact("Costs", costs_text(result.costs, shorts)),
-        Fact(
-            "Cash",
-            f"{money(result.costs.cash)} at the start; cash rate {_rate(result.costs.cash_rate)}",
-        ),
+        Fact("Cash", cash_text(result.costs)),
     ]
+
+
+def cash_text(costs: Charges) -> str:
+    return f"{money(costs.cash)} at the start; cash rate {_rate(costs.cash_rate)}"
 
 
 def costs_text(costs: Charges, shorts: bool = False) -> str:

@@ -10,7 +10,7 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
-from backtests.engine.pipeline import Pipeline, Run
+from backtests.engine.pipeline import NoTargets, Pipeline, Run
 from backtests.engine.window import Window
 from backtests.errors import InputError
 from backtests.evidence.luck import hushed
@@ -68,7 +68,15 @@ class Search:
         keep_returns: bool = False,
     ) -> Found:
         seen = self._seen(market)
-        known, start = self._probe(seen, workers, progress)
+        try:
+            known, start = self._probe(seen, workers, progress)
+        except NoTargets as error:
+            if seen is market:
+                raise
+            raise NoTargets(
+                f"--holdout {stamp(self.holdout)} leaves {counted(len(seen), 'bar')} to search, "
+                f"so try a later one. {error}"
+            ) from None
         outcome: Scan | Late = Late(start)
         while isinstance(outcome, Late):
             stage = self._stage(Window(seen, outcome.row, self.pipeline.terms), keep_returns)

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -160,7 +161,10 @@ class Source:
     def table(self) -> Table:
         first, *others = self.tables()
         if others:
-            raise InputError(f"{self._name} holds {len(others) + 1} tables. Give --data one file.")
+            names = some([Path(table.name).name for table in (first, *others)])
+            raise InputError(
+                f"{self._name} holds {len(others) + 1} tables. Give --data one file: {names}."
+            )
         return first
 
     def labels_for(self, tickers: pd.Index, column: str | None) -> pd.Series | None:

@@ -275,6 +275,7 @@ def test_a_full_sweep_checks_each_value_though_it_is_never_picked():
     [
         ({"holdout": "1990-01-01"}, "inside the run"),
         ({"holdout": "2090-01-01"}, "inside the run"),
+        ({"holdout": MARKET.index[10]}, "leaves 10 bars to search"),
         ({"objective": "profit"}, "--objective"),
         ({"params": {"slow": [20, 2000]}}, "With slow=2000"),
         ({"params": {"slow": [20, 850]}}, "share only 50 bars"),

@@ -11,6 +11,13 @@ def notes(result):
     return " ".join(result.data.notes)
 
 
+def test_a_folder_of_tables_names_the_files_to_choose_from(make, tmp_path):
+    for name in ("monday.csv", "tuesday.csv"):
+        make("round-prices").to_csv(tmp_path / name)
+    with pytest.raises(InputError, match=r"one file: monday\.csv, tuesday\.csv"):
+        mine("round-prices", tmp_path)
+
+
 def test_late_listings_holes_and_bad_prints_are_left_out_and_counted(make):
     prices = make("clusters")
     prices.iloc[:150, 0] = prices.iloc[200:, 1] = prices.iloc[50:80, 2] = prices.iloc[9, 3] = np.nan
