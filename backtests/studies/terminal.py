@@ -17,6 +17,7 @@ from strategies.core.parameters import walk_fields
 
 _ROWS = 12
 _WIDTH = 100
+_ROOMY_COLUMNS = 10  # more fit only if set close
 
 
 def findings(result: StudyResult) -> RenderableType:
@@ -50,7 +51,10 @@ def parameters(study: Study) -> RenderableType:
 
 def _top(table: Table) -> RenderableType:
     cells = table.cells(_ROWS, max(40, _WIDTH - 8 * table.frame.shape[1]))
-    grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    padding = 0, int(len(cells.columns) <= _ROOMY_COLUMNS)
+    grid = Grid(
+        box=box.SIMPLE_HEAD, padding=padding, pad_edge=False, show_edge=False, collapse_padding=True
+    )
     for heading, numeric in zip(cells.columns, table.numeric, strict=True):
         stacked = Text(printable(heading).replace(" ", "\n"))
         grid.add_column(stacked, justify="right" if numeric else "left", overflow="fold")
