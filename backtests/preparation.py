@@ -97,9 +97,7 @@ def _rate_file(spec: str) -> pd.Series:
         )
     rates = numbers.iloc[:, names.index(column) if column else 0]
     if (text := table.unreadable.get(rates.name)) is not None:
-        raise InputError(
-            f"{path} has {text.iloc[0]!r} for a rate on line {text.index[0]}. Mend it."
-        )
+        raise InputError(f"{path} has {text.iloc[0]!r} as a rate on line {text.index[0]}. Mend it.")
     return _rate_series(rates, path)
 
 

@@ -3,6 +3,7 @@
 import datetime
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -72,12 +73,21 @@ def parse_names(names: Names) -> list[str]:
     return list({part.upper(): part for part in parts if part}.values())
 
 
+_BAR_SUFFIX = re.compile(r"_(\d+[a-z]+|daily|weekly|monthly)", re.IGNORECASE)
+
+
 def match_names(wanted: Iterable[str], known: Iterable[str], flag: str, source: str) -> list[str]:
-    """The known tickers that were asked for, in any case."""
+    """The known tickers that were asked for, in any case. SPY finds a lone SPY_1min."""
     by_upper_case = {name.upper(): name for name in known}
+    names = list(by_upper_case.values())
+    stems = Counter(name.partition("_")[0] for name in by_upper_case)
+    for name in names:
+        if stems[stem := name.upper().partition("_")[0]] == 1 and _BAR_SUFFIX.fullmatch(
+            name, len(stem)
+        ):
+            by_upper_case[stem] = name
     for name in wanted:
         if name.upper() not in by_upper_case:
-            names = list(by_upper_case.values())
             hint = did_you_mean(name, names) or f" It has {some(names)}."
             raise InputError(f"{flag}: there is no {name[:40]!r} in {source}.{hint}")
     return [by_upper_case[name.upper()] for name in wanted]

@@ -20,6 +20,7 @@ LEAST_TRADES, LEAST_BARS_IN_MARKET = 10, 60
 ENOUGH_MATCHES = 10  # Besag and Clifford's early stop
 _FOUR_IN_FIVE = 1.645 + 0.842  # standard errors that a one-sided 5% test finds 80% of the time
 _LONG_SECONDS = 120
+_SETTLING_SECONDS = 10  # an earlier estimate would mostly measure imports and starting workers
 
 
 def timing_gains(run: Run) -> np.ndarray:
@@ -127,7 +128,7 @@ def luck_test(
                 break
             spent = perf_counter() - started
             most = spent / len(statistics) * reruns / (workers.count if len(statistics) == 1 else 1)
-            if not warned and spent > 3 and most > _LONG_SECONDS:
+            if not warned and spent > _SETTLING_SECONDS and most > _LONG_SECONDS:
                 warned = True
                 progress.say(
                     f"The luck test may take up to {most / 60:.0f} minutes; without an edge it "

@@ -12,7 +12,7 @@ from backtests.engine.compiled import NO_FILLS, simulate
 from backtests.engine.metrics import score, yearly_rate
 from backtests.progress import SILENT, Progress
 from backtests.records import RandomPurchase
-from signals.compiled import compiled_in_place
+from signals.compiled import compiled_in_place, inlined
 from strategies.core.inputs import NO_SCALE
 from strategies.core.rules import Changes, Desk, Rules, Tape, new_desk
 from strategies.core.trading import Trading
@@ -142,8 +142,8 @@ def draw(blocks: Blocks, free: int, random: np.random.Generator, runs: int) -> D
     return Draws(order, idle, random.random((runs, picks)))
 
 
-@compiled_in_place
-def place(
+@inlined
+def _place(
     blocks: Blocks, draws: Draws, run: int, placed: Changes, pool: np.ndarray, chosen: np.ndarray
 ) -> None:
     """Write one run's changes of target to `placed`. `pool` and `chosen` are scratch space."""
@@ -197,7 +197,7 @@ def _run(
     sampled: np.ndarray,
 ) -> None:
     for run in range(len(draws.order)):
-        place(blocks, draws, run, placed, pool, chosen)
+        _place(blocks, draws, run, placed, pool, chosen)
         simulate(tape, placed, rules, cash_return, elapsed_years, cash, desk, equity, fills)
         row = first + run
         scores[row, 0], scores[row, 1], scores[row, 2] = score(equity, cash_return)

@@ -188,6 +188,8 @@ def _separator(lines: list[str]) -> str:
             sum(bool(re.search(r"\d +[-\d]", line)) for line in unquoted) > len(unquoted) / 3
         )
         return " " if is_spaced else ","
+    if scores[","] > scores["|"] and "," in unquoted[0] and "|" not in unquoted[0]:
+        del scores["|"]  # it is in a name, as the header has none
     return next(mark for mark, score in scores.items() if score >= 0.6 * max(scores.values()))
 
 

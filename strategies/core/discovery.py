@@ -36,13 +36,13 @@ class Candidate:
 
     @property
     def origin(self) -> str:
-        if isinstance(self.where, EntryPoint):
+        if not isinstance(self.where, Path):
             return f"package {self.where.value}"
         return "built in" if self.built_in else str(self.where)
 
     def load(self, class_name: str = "") -> Plugin:
         spec = self.name + (f":{class_name}" if class_name else "")
-        if isinstance(self.where, EntryPoint):
+        if not isinstance(self.where, Path):
             found = self.where.load()
         elif self.built_in:
             found = importlib.import_module(f"strategies.{self.name}")
