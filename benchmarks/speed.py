@@ -7,10 +7,12 @@ SCRIPT is a hand-written baseline for the whole command, run as `SCRIPT PRICES.c
 """
 
 import argparse
+import resource
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -51,32 +53,44 @@ def crossings(bars, pairs):
     return held
 
 
-def timed(work, repeats=3):
-    """The best wall time after one run to warm up, and the answer."""
+def clocks():
+    """Wall time, and the CPU time of this process and of its children that have ended."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    cpu = time.process_time() + children.ru_utime + children.ru_stime
+    return np.array([time.perf_counter(), cpu])
+
+
+def timed(work, repeats=5):
+    """The best wall and CPU times after one run to warm up, and the answer."""
     started = time.perf_counter()
     answer, times = work(), []
-    for _ in range(repeats if time.perf_counter() - started < 15 else 1):
-        started = time.perf_counter()
+    for _ in range(repeats if time.perf_counter() - started < 12 else 1):
+        before = clocks()
         work()
-        times.append(time.perf_counter() - started)
-    return min(times), answer
+        times.append(clocks() - before)
+    return np.min(times, axis=0), answer
 
 
 def row(label, goal, ours, others, tolerance=1e-6):
     """`tolerance` is relative, and None where the answers differ in kind."""
-    seconds, expected = timed(ours, 5)
+    own, expected = timed(ours)
     times = {}
     for name, work in others.items():
         times[name], answer = timed(work)
         if tolerance is not None:
             np.testing.assert_allclose(answer, expected, tolerance, err_msg=f"{label}: {name}")
-    listed = ", ".join(f"{name} {times[name]:.3g} s" for name in sorted(times, key=times.get))
-    ratio = min(times.values()) / seconds
+    return figures(label, goal, own, times)
+
+
+def figures(label, goal, own, others):
+    ranked = sorted(others.items(), key=lambda other: other[1][0])
+    wall, cpu = np.min(list(others.values()), axis=0) / own
     return {
         "Work": label,
-        "Ours": f"{seconds:.3g} s",
-        "Others": listed,
-        "Ratio": f"{ratio:.1f}x",
+        "Ours": f"{own[0]:.3g} s",
+        "Others": ", ".join(f"{name} {times[0]:.3g} s" for name, times in ranked),
+        "Ratio": f"{wall:.2f}x" if wall < 3 else f"{wall:.1f}x",
+        "In CPU time": f"{cpu:.1f}x",
         "Goal": goal,
     }
 
@@ -229,17 +243,12 @@ def command(plain_script):
 def luck():
     for name in MODELS:
         pipeline, market = prepare(name, "MSFT", checked({"engine": "compiled", "offline": True}))
-        one_pass, _ = timed(lambda: [_rerun(pipeline, market, 0, n) for n in range(20)], 1)  # noqa: B023
-        started = time.perf_counter()
-        list(Workers().map(lambda n: _rerun(pipeline, market, 0, n), range(199)))  # noqa: B023
-        seconds, serial = time.perf_counter() - started, one_pass / 20 * 199
-        yield {
-            "Work": f"Luck test at 199 reruns, `{name}`",
-            "Ours": f"{seconds:.3g} s",
-            "Others": f"one core {serial:.3g} s",
-            "Ratio": f"{serial / seconds:.1f}x",
-            "Goal": "1.8x",
-        }
+        rerun = partial(_rerun, pipeline, market, 0)
+        twenty, _ = timed(lambda rerun=rerun: list(map(rerun, range(20))), 1)
+        before = clocks()
+        list(Workers().map(rerun, range(199)))
+        serial = {"199 passes on one core": twenty / 20 * 199}
+        yield figures(f"Luck test at 199 reruns, `{name}`", "1.8x", clocks() - before, serial)
 
 
 def main():

@@ -50,6 +50,10 @@ class ArraySignal(Signal):
     def generate(self, bars: pd.DataFrame) -> pd.Series:
         return pd.Series(self.targets(Arrays(bars)), bars.index)
 
+    def is_only_arrays(self) -> bool:
+        """Whether `targets` can stand in for `generate`."""
+        return type(self).generate is ArraySignal.generate
+
 
 def _read_only(values: np.ndarray) -> np.ndarray:
     view = np.asarray(values).view()

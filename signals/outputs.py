@@ -44,9 +44,9 @@ def as_weights(output: Any, index: pd.Index, what: str) -> np.ndarray:
 
 
 def check_range(weights: np.ndarray, index: pd.Index, what: str) -> None:
-    outside = (weights > 1 + _ROUNDING) | (weights < -1 - _ROUNDING)
-    if outside.any():
-        cell = tuple(np.argwhere(outside)[0])
+    extremes = (pick.reduce(weights, None, initial=0.0) for pick in (np.fmax, np.fmin))
+    if max(map(abs, extremes)) > 1 + _ROUNDING:
+        cell = tuple(np.argwhere(np.abs(weights) > 1 + _ROUNDING)[0])
         date = str(index[cell[0]]).removesuffix(" 00:00:00")
         raise InputError(
             f"{what} returned {weights[cell]:g} on {date}, but a target is a weight from -1 to 1. "
@@ -57,6 +57,6 @@ def check_range(weights: np.ndarray, index: pd.Index, what: str) -> None:
 def carry_forward(values: np.ndarray) -> np.ndarray:
     """Fill each NaN from the row above. Leading NaN stays."""
     missing = np.isnan(values)
-    if not (missing[1:] & ~missing[:-1]).any():
+    if not np.count_nonzero(missing[1:] > missing[:-1]):
         return values
     return pd.DataFrame(values).ffill().to_numpy().reshape(values.shape)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from feeds.errors import InputError
 from feeds.market import Market
+from signals.arrays import Arrays, ArraySignal
 from signals.base import Signal, UniverseSignal
 from signals.model import Model, Walk, walk_forward
 from signals.outputs import as_weights, carry_forward, check_range
@@ -55,7 +56,10 @@ def joined_targets(market: Market, parts: Iterable[np.ndarray | Walk]) -> Target
 
 def ticker_targets(signal: Signal, bars: pd.DataFrame) -> np.ndarray:
     """One ticker's checked targets, with later NaN filled by the previous target."""
-    output = signal.fresh().generate(bars.copy(deep=False))
+    if isinstance(signal := signal.fresh(), ArraySignal) and signal.is_only_arrays():
+        output = signal.targets(Arrays(bars))
+    else:
+        output = signal.generate(bars.copy(deep=False))
     return carry_forward(as_weights(output, bars.index, f"{type(signal).__name__}.generate"))
 
 

@@ -27,7 +27,8 @@ class GridSignals:
         self._market = _ReusingBars(
             **{name: getattr(market, name) for name in Market.__dataclass_fields__}
         )
-        on_arrays = type(grid.plugin.signal).generate is ArraySignal.generate  # type: ignore[union-attr]
+        signal = grid.plugin.signal
+        on_arrays = isinstance(signal, ArraySignal) and signal.is_only_arrays()
         alone = len(market.tickers) == 1 and market.has_bar.all()
         self._arrays = Arrays(market.bars()) if on_arrays and alone else None
 

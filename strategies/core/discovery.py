@@ -4,7 +4,9 @@ import hashlib
 import importlib
 import inspect
 import os
+import sys
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
@@ -60,8 +62,14 @@ def candidates() -> list[Candidate]:
     built_in, own = (_files_in(folder) for folder in (BUILT_IN_FOLDER, Path("strategies")))
     if Path("strategies/core/discovery.py").exists():  # a clone holds the built-in ones again
         own = [found for found in own if found.name not in {known.name for known in built_in}]
-    installed = [Candidate(point.name, point) for point in entry_points(group=ENTRY_POINT_GROUP)]
-    return built_in + own + installed
+    changed = (path.stat().st_mtime_ns for path in map(Path, sys.path) if path.is_dir())
+    return built_in + own + _installed((*sys.path, *changed))
+
+
+@lru_cache(maxsize=1)
+def _installed(state_of_the_path: tuple[Any, ...]) -> list[Candidate]:
+    """Reading every package's metadata is slow, so it is done again only after an install."""
+    return [Candidate(point.name, point) for point in entry_points(group=ENTRY_POINT_GROUP)]
 
 
 def _files_in(folder: Path) -> list[Candidate]:

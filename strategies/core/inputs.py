@@ -34,7 +34,8 @@ def tape_of(market: Market, start: int = 0) -> Tape:
 
 def writable(array: np.ndarray) -> np.ndarray:
     """numba compiles again for each layout of array, so kernels get only one."""
-    return np.require(array, float, ["C", "W"])
+    array = np.ascontiguousarray(array, float)
+    return array if array.flags.writeable else array.copy()
 
 
 def rules_of(trading: Trading, costs: Costs, cash: float) -> Rules:
@@ -57,9 +58,10 @@ def rules_of(trading: Trading, costs: Costs, cash: float) -> Rules:
 def first_target(targets: Targets, trading: Trading) -> int | None:
     """The first row on which there is a target that can be sized."""
     values = targets.values
-    if np.isnan(values[-1]).all():
+    missing = np.isnan(values).ravel()
+    if missing[cell := int(missing.argmin())]:
         return None
-    first = int(np.isnan(values).argmin()) // values.shape[1]
+    first = cell // values.shape[1]
     return max(first, _LEAST_VOLATILITY_BARS) if trading.target_volatility else first
 
 
@@ -102,14 +104,15 @@ def _events(
     # Pages that are never written cost nothing, so room for the most is cheaper than counting.
     bars, tickers = np.empty(values.size, np.int64), np.empty(values.size, np.int64)
     weights, previous = np.empty(values.size), np.zeros(values.shape[1])
-    count = 0
-    for bar in range(len(values)):
-        for ticker in range(values.shape[1]):
-            value = values[bar, ticker]
-            if value < lowest:
-                value = lowest
-            if value != previous[ticker] and not np.isnan(value):
-                bars[count], tickers[count], weights[count] = bar, ticker, value * size
-                previous[ticker] = value
-                count += 1
+    count, width, cells = 0, values.shape[1], values.ravel()
+    for cell in range(len(cells)):
+        value = cells[cell]
+        if cell >= width and value == cells[cell - width]:
+            continue
+        bar, ticker = divmod(cell, width)
+        value = lowest if value < lowest else value
+        if value != previous[ticker] and not np.isnan(value):
+            bars[count], tickers[count], weights[count] = bar, ticker, value * size
+            previous[ticker] = value
+            count += 1
     return bars[:count], tickers[:count], weights[:count]

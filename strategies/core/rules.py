@@ -139,8 +139,8 @@ def plan_open(
         progress.ruined = 1
 
     # Reductions come first: they pay for the increases.
-    count = increases = np.int64(0)  # for a literal, numba would compile each callee twice
-    short_value, equity_after, sale_waits = 0.0, equity, np.bool_(False)
+    count = increases = bar - bar  # for a literal 0, numba would compile each callee twice
+    short_value, equity_after, sale_waits = 0.0, equity, count > 0
     stake, everything = rules.fixed_stake or equity, rebalancing or progress.ruined > 0
     for ticker in range(len(shares)):
         if look_at[ticker] > bar and not everything:  # never so for a short
