@@ -248,7 +248,8 @@ def luck():
         before = clocks()
         list(Workers().map(rerun, range(199)))
         serial = {"199 passes on one core": twenty / 20 * 199}
-        yield figures(f"Luck test at 199 reruns, `{name}`", "1.8x", clocks() - before, serial)
+        line = figures(f"Luck test at 199 reruns, `{name}`", "1.8x", clocks() - before, serial)
+        yield line | {"In CPU time": ""}  # the same work, only shared out
 
 
 def main():

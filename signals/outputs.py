@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError
+from signals.compiled import compiled_in_place
 
 _ROUNDING = 1e-9
 
@@ -41,6 +42,27 @@ def as_weights(output: Any, index: pd.Index, what: str) -> np.ndarray:
     weights = as_numbers(output, index, what)
     check_range(weights, index, what)
     return weights
+
+
+def as_targets(output: Any, index: pd.Index, what: str) -> np.ndarray:
+    """Like `as_weights`, with each NaN after the warm-up filled by the previous target."""
+    weights = as_numbers(output, index, what)
+    if _needs_nothing(weights if weights.flags.carray else weights.copy()):
+        return weights
+    check_range(weights, index, what)
+    return carry_forward(weights)
+
+
+@compiled_in_place
+def _needs_nothing(weights: np.ndarray) -> bool:
+    """One pass for the usual case, since a sweep asks thousands of times."""
+    start = 0
+    while start < len(weights) and np.isnan(weights[start]):
+        start += 1
+    rest, within = weights[start:], 0
+    for row in range(len(rest)):
+        within += abs(rest[row]) <= 1
+    return within == len(rest)
 
 
 def check_range(weights: np.ndarray, index: pd.Index, what: str) -> None:

@@ -11,7 +11,7 @@ from feeds.market import Market
 from signals.arrays import Arrays, ArraySignal
 from signals.base import Signal, UniverseSignal
 from signals.model import Model, Walk, walk_forward
-from signals.outputs import as_weights, carry_forward, check_range
+from signals.outputs import as_targets, carry_forward, check_range
 
 AnySignal = Signal | UniverseSignal
 
@@ -60,7 +60,7 @@ def ticker_targets(signal: Signal, bars: pd.DataFrame) -> np.ndarray:
         output = signal.targets(Arrays(bars))
     else:
         output = signal.generate(bars.copy(deep=False))
-    return carry_forward(as_weights(output, bars.index, f"{type(signal).__name__}.generate"))
+    return as_targets(output, bars.index, f"{type(signal).__name__}.generate")
 
 
 def _universe_weights(signal: UniverseSignal, market: Market) -> np.ndarray:

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from backtests.engine.account import Account
 from backtests.records import Metrics
@@ -28,7 +29,9 @@ def profile(equity: np.ndarray, cash_return: np.ndarray) -> tuple[float, float, 
             if kept <= 0:  # no return means anything after ruin
                 kept, solvent = min(kept, equity[-1] / peak), bar + 1
                 break
-    total, squares = _sums(equity[: solvent - 1], equity[1:solvent], cash_return[1:solvent])
+    total, squares, _ = excess_sums(
+        equity[: solvent - 1], equity[1:solvent], cash_return[1:solvent]
+    )
     count = len(equity) - 1
     variance = (squares - total * total / count) / (count - 1)
     varies = count > 1 and variance > max(1e-26, 1e-12 * squares / count)
@@ -36,13 +39,17 @@ def profile(equity: np.ndarray, cash_return: np.ndarray) -> tuple[float, float, 
 
 
 @partial(compiled_in_place, fastmath={"reassoc"})  # summing in any order allows vector code
-def _sums(before: np.ndarray, after: np.ndarray, cash_return: np.ndarray) -> tuple[float, float]:
-    total = squares = 0.0
+def excess_sums(
+    before: np.ndarray, after: np.ndarray, cash_return: np.ndarray
+) -> tuple[float, float, float]:
+    """Of the returns above cash, of their squares, and of the squares of those below it."""
+    total = squares = loss_squares = 0.0
     for bar in range(len(before)):
         excess = after[bar] / before[bar] - (1 + cash_return[bar])
         total += excess
         squares += excess * excess
-    return total, squares
+        loss_squares += excess * excess if excess < 0 else 0.0
+    return total, squares, loss_squares
 
 
 def yearly_rate(total_return: float, years: float) -> float:
@@ -55,18 +62,21 @@ def yearly_rate(total_return: float, years: float) -> float:
 
 def metrics_of(account: Account) -> Metrics:
     window, trades = account.window, account.trades
-    total_return, sharpe, max_drawdown = score(account.equity, window.cash_return)
-    spread = profile(account.equity, np.zeros(len(window)))[1]
+    equity, root_of_a_year = account.equity, window.bars_per_year**0.5
+    mean, risk, max_drawdown = profile(equity, window.cash_return)
+    earns = isinstance(window.terms.cash_rate, pd.Series) or window.terms.cash_rate
+    spread = profile(equity, np.zeros(len(window)))[1] if earns else risk
+    total_return = equity[-1] / equity[0] - 1
     fills = account.fills
     return Metrics(
         total_return=total_return,
         cagr=yearly_rate(total_return, window.years),
-        sharpe=sharpe * window.bars_per_year**0.5,
+        sharpe=mean / risk * root_of_a_year if risk else None,
         max_drawdown=max_drawdown,
         final_equity=account.equity[-1],
         trades=len(trades),
         exposure=account.bars_in_market / (len(window) - 1),
-        volatility=spread * window.bars_per_year**0.5,
+        volatility=spread * root_of_a_year,
         win_rate=(trades["pnl"] > 0).mean() if len(trades) else None,
         costs_paid=(fills["fee"] + fills["shares"] * (fills["price"] - fills["quote"])).sum(),
     )

@@ -14,7 +14,7 @@ from backtests.options import Options, checked
 from backtests.preparation import market_for, params_in, start_for, terms_for
 from backtests.records import Metrics
 from backtests.search.scores import figure_table, score_changes
-from signals.outputs import as_weights, carry_forward
+from signals.outputs import as_targets
 from signals.targets import Targets
 from strategies.core.inputs import changes_of, first_target
 from strategies.core.parameters import with_fields
@@ -78,10 +78,10 @@ class _Given:
 
     def changes(self, column: int) -> Changes:
         market = self.window.market
-        weights = as_weights(
+        weights = as_targets(
             self.table[:, column], market.index, f"The signal {self.names[column]}"
         )
-        targets = Targets(carry_forward(weights)[:, None], 1.0)
+        targets = Targets(weights[:, None], 1.0)
         return changes_of(targets, self.trading, market, self.window.start)
 
 

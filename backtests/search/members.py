@@ -13,7 +13,7 @@ from feeds.market import Market
 from signals.arrays import Arrays, ArraySignal
 from signals.base import Signal
 from signals.model import Model
-from signals.outputs import as_weights, carry_forward
+from signals.outputs import as_targets
 from signals.targets import AnySignal, Targets, compute_targets
 
 Outcome = TypeVar("Outcome")
@@ -40,7 +40,7 @@ class GridSignals:
         if self._arrays is None:
             return compute_targets(signal, self._market)
         output, what = signal.targets(self._arrays), f"{type(signal).__name__}.targets"
-        return Targets(carry_forward(as_weights(output, self._market.index, what))[:, None], 1.0)
+        return Targets(as_targets(output, self._market.index, what)[:, None], 1.0)
 
 
 def run_of(

@@ -9,7 +9,7 @@ import pandas as pd
 from backtests.engine.account import Account
 from backtests.engine.compiled import simulate
 from backtests.engine.ledger import FILL, trades_of
-from backtests.engine.metrics import score
+from backtests.engine.metrics import excess_sums, score
 from backtests.engine.window import Window
 from signals.compiled import compiled, compiled_in_place
 from strategies.core.rules import Changes, Desk, Rules, Tape, new_desk
@@ -96,21 +96,19 @@ def _tally(
     total = squares = loss_squares = 0.0
     peak, kept, first = equity[0], 1.0, 1
     for number in range(len(marks)):
-        closes, before, interest = (
-            equity[first : marks[number] + 1],
-            equity[first - 1 :],
-            cash_return[first:],
-        )
+        stop = marks[number] + 1 if kept > 0 else first
+        closes = equity[first:stop]
         for bar in range(len(closes)):
-            if kept <= 0:  # no return means anything after ruin
-                break
-            excess = closes[bar] / before[bar] - 1 - interest[bar]
-            total += excess
-            squares += excess * excess
-            loss_squares += excess * min(excess, 0.0)
-            peak = max(peak, closes[bar])
+            peak = closes[bar] if closes[bar] > peak else peak
             if closes[bar] < kept * peak:
                 kept = closes[bar] / peak
+                if kept <= 0:  # no return means anything after ruin
+                    stop = first + bar + 1
+                    break
+        sums = excess_sums(
+            equity[first - 1 : stop - 1], equity[first:stop], cash_return[first:stop]
+        )
+        total, squares, loss_squares = total + sums[0], squares + sums[1], loss_squares + sums[2]
         first, tally = marks[number] + 1, tallies[number]
         tally[TOTAL], tally[SQUARES], tally[LOSS_SQUARES] = total, squares, loss_squares
         tally[GROWTH], tally[DRAWDOWN] = equity[first - 1] / equity[0], kept - 1

@@ -63,7 +63,7 @@ def replace_paths(target: Any, changes: Mapping[str, Any], owner: str) -> Any:
     if not changes:
         return target
     is_model = isinstance(target, BaseModel)
-    values = dict(target) if is_model else {str(at): item for at, item in enumerate(target)}
+    values = _values(target) if is_model else {str(at): item for at, item in enumerate(target)}
     deeper: dict[str, dict[str, Any]] = {}
     direct = {}
     for path, value in changes.items():
@@ -74,11 +74,15 @@ def replace_paths(target: Any, changes: Mapping[str, Any], owner: str) -> Any:
             direct[name] = _from_text(value, values[name])
     if direct:
         target = validated(type(target), values | direct, owner)
-        values = dict(target)
     if not deeper:
         return target
+    values = _values(target) if is_model else values
     values |= {name: replace_paths(values[name], inner, owner) for name, inner in deeper.items()}
     return validated(type(target), values, owner) if is_model else type(target)(values.values())
+
+
+def _values(fields: BaseModel) -> dict[str, Any]:
+    return {name: getattr(fields, name) for name in type(fields).__pydantic_fields__}
 
 
 def validated(kind: type[Fields], values: Mapping[str, Any], owner: str) -> Fields:
