@@ -53,7 +53,7 @@ class Interval:
         stamps = np.asarray(stamps)
         stride = len(stamps) // _SAMPLED_GAPS | 1
         gaps = stamps[1::stride] - stamps[:-1:stride]
-        gaps = gaps[gaps > np.timedelta64(0)]
+        gaps = gaps[gaps > np.timedelta64(0, "s")]
         if not len(gaps):
             return cls(DAY)
         usual = pd.Timedelta(np.quantile(gaps, 0.3, method="lower"))

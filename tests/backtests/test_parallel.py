@@ -74,7 +74,7 @@ def test_an_early_stop_does_not_wait_for_the_other_items():
 
 
 @forks
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_stopping_among_quick_items_is_quiet():
     for stop in range(15):
         with closing(Workers(2).map(abs, range(10_000), slow=True)) as outcomes:

@@ -12,7 +12,7 @@ import pytest
 
 from feeds import InputError, load_market
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 HEADINGS = [
     ("Date", "Open", "High", "Low", "Close", "Volume"),

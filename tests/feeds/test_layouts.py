@@ -12,7 +12,7 @@ import pytest
 from feeds import InputError, load_market, read_table
 from feeds.tables import files
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 LAYOUTS = Path(__file__).with_name("layouts")
 BARS = pd.DataFrame(

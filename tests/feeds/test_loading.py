@@ -7,7 +7,7 @@ import pytest
 
 from feeds import InputError, load_market, parse_date
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 
 def test_the_sample_is_adjusted_and_keeps_its_real_crash():

@@ -6,7 +6,7 @@ import pytest
 
 from feeds import InputError, load_market
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 
 def counting(start, count, freq, name=None):

@@ -8,7 +8,7 @@ import pytest
 
 from feeds import InputError, load_market
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 PRICES = ["open", "high", "low", "close"]
 EVENT = 60

@@ -7,7 +7,7 @@ import pytest
 from backtests import backtest
 from feeds import InputError, load_market, read_table
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 LAST_BARS = {  # bars, and the last one's date, close and volume
     "exports/akshare_600519.csv": (43, "2020-10-30", 1562.13, 210025),

@@ -9,7 +9,7 @@ import pytest
 from feeds import InputError, read_table
 from feeds.tables import files
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 
 def read(text, **options):

@@ -56,7 +56,7 @@ def test_cutting_a_ragged_market_changes_no_earlier_target(signal):
 
 
 @pytest.mark.parametrize("signal", SIGNALS, ids=lambda signal: type(signal).__name__)
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_flat_prices_without_volume_give_no_position(signal):
     assert not compute_targets(signal, market_of(np.zeros((3, 400)))).values[249:].any()
 

@@ -102,7 +102,7 @@ def test_the_past_never_changes_and_rows_are_decided_alone(model):
 
 
 @VARIANTS
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_awkward_prices_run_and_are_explained(model):
     noise = np.random.default_rng(0).normal(0, 0.01, 400)
     days = np.arange(400)

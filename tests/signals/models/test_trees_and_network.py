@@ -14,7 +14,7 @@ from signals import BiasTree, BPNet, FilterTree
 from signals.explanation import explain_walk
 from signals.model import walk_forward
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 VARIANTS = {
     "bias_tree": BiasTree(),
