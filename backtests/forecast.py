@@ -104,15 +104,14 @@ def _refuse_stale(market: Market, end: Any) -> None:
 def _refuse_stale_tickers(run: Run, owned: np.ndarray | None) -> None:
     """One ticker may lag the others. Long after its last price, it matters only if owned."""
     market = run.account.window.market
-    rows = len(market) - 1 - market.has_bar[::-1].argmax(axis=0)
     matters = run.account.weights[-1] != 0
     if run.targets is not None:
         matters |= np.nan_to_num(run.targets.values[-1]) != 0
-    dates = market.index[rows].normalize()
+    dates = market.index[market.last_rows].normalize()
     matters &= dates > market.index[-1] - _DELISTED_AFTER
     if owned is not None:
         matters |= owned != 0
-    sessions = market.index[rows.min() :].normalize().unique()
+    sessions = market.index[market.last_rows.min() :].normalize().unique()
     missed = len(sessions) - sessions.searchsorted(dates, side="right")
     if len(stale := np.flatnonzero(matters & (missed > _HOLIDAY_WEEKDAYS))):
         named = some(f"{market.tickers[column]} ({dates[column]:%Y-%m-%d})" for column in stale)

@@ -38,15 +38,17 @@ def orders_after(
         return _pending_orders(pipeline, run)
     trading, ahead = pipeline.plugin.trading, _one_bar_on(window)
     targets = Targets(np.vstack([run.targets.values, run.targets.values[-1:]]), run.targets.share)
-    changes = changes_of(targets, trading, ahead.market, ahead.start)
     desk, rules, bar = new_desk(len(window.market.tickers)), window.rules(trading), len(window)
     if not pipeline.plugin.compilable:
         with hushed():
             account, log = run_backtrader(pipeline.plugin, ahead, targets, pipeline.sizer)
         desk = cast(Desk, log.desk)
         desk.shares[:] = _held(account)
+    elif trade:
+        account = trade(ahead, targets, desk)
     else:
-        account = trade(ahead, targets, desk) if trade else run_changes(ahead, changes, rules, desk)
+        changes = changes_of(targets, trading, ahead.market, ahead.start)
+        account = run_changes(ahead, changes, rules, desk)
     fills, equity = account.fills[account.fills["bar"] == bar], account.equity[-1]
     mark, quoted = ahead.tape.mark[-1], ahead.tape.unadjusted[-1]
     if holdings is not None:

@@ -83,10 +83,14 @@ class Market:
         joined = [extra.on(self.index) for extra in self.extras]
         return pd.concat(joined, axis=1) if joined else pd.DataFrame(index=self.index)
 
+    @cached_property
+    def last_rows(self) -> np.ndarray:
+        """The row of each ticker's last bar."""
+        return len(self) - 1 - self.has_bar[::-1].argmax(axis=0)
+
     def last_known(self, values: np.ndarray) -> np.ndarray:
         """Of an array of dates x tickers, the value on each ticker's last bar."""
-        rows = len(self) - 1 - self.has_bar[::-1].argmax(axis=0)
-        return values[rows, np.arange(len(self.tickers))]
+        return values[self.last_rows, np.arange(len(self.tickers))]
 
     def bars(self, ticker: str | None = None) -> pd.DataFrame:
         """A fresh copy of one ticker's bars (by default the first one's), with the extras."""

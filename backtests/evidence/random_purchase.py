@@ -118,7 +118,7 @@ def blocks_of(account: Account) -> Blocks:
         tickers=pairs % width,
         changes=Changes(bar[order], np.tile(slot, 2)[order], weight[order], NO_SCALE),
         listed_from=np.where(has_bar.any(axis=0), has_bar.argmax(axis=0), len(has_bar)),
-        listed_to=len(has_bar) - 1 - has_bar[::-1].argmax(axis=0),
+        listed_to=account.window.market.last_rows - account.window.start,
     )
 
 

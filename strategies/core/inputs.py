@@ -25,9 +25,8 @@ def tape_of(market: Market, start: int = 0) -> Tape:
     mark, delisted_at = market.close, np.full(len(market.tickers), NEVER)
     if not market.has_bar.all():
         mark = np.nan_to_num(carry_forward(mark))
-        bars_missing = market.has_bar[::-1].argmax(axis=0)
-        given_up = len(market) - 1 - bars_missing + DELISTING_BARS - start
-        delisted_at = np.where(bars_missing >= DELISTING_BARS, given_up, NEVER)
+        given_up = market.last_rows + DELISTING_BARS
+        delisted_at = np.where(given_up < len(market), given_up - start, NEVER)
     arrays = (writable(array[start:]) for array in (*prices, mark, market.unadjusted))
     return Tape(*arrays, delisted_at=delisted_at)  # type: ignore[misc]
 
