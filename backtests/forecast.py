@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -64,6 +65,9 @@ def forecast(
             f"{plugin.name} places its own orders, so they cannot start from your holdings. "
             "Leave out --holdings, and compare its positions with yours."
         )
+    if pipeline.start is None and plugin.first_unseen_day and len(market) > 1:
+        # A rule that was fixed today has no history yet, and this is how it gets one.
+        pipeline = replace(pipeline, start=min(plugin.first_unseen_day, market.index[-2]))
     run = guarded_run(pipeline.fastest(), market, progress)
     _refuse_stale_tickers(run, None if own is None else own[0])
     orders, equity = orders_after(pipeline, run, own), run.account.equity[-1]

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from backtests.records import Record
+from signals.base import BaseSignal
 from strategies.core.discovery import Candidate, candidates
 from strategies.core.parameters import plain, walk_fields
 from strategies.core.trading import Trading
@@ -33,8 +34,8 @@ def list_strategies() -> list[StrategyInfo]:
     return [_describe(candidate, clashes=uses[candidate.name] > 1) for candidate in found]
 
 
-def trading_parameters() -> list[Parameter]:
-    return [_parameter(*field) for field in walk_fields(Trading())]
+def common_parameters() -> list[Parameter]:
+    return [_parameter(*field) for one in (Trading(), BaseSignal()) for field in walk_fields(one)]
 
 
 def _describe(candidate: Candidate, clashes: bool) -> StrategyInfo:
@@ -45,7 +46,7 @@ def _describe(candidate: Candidate, clashes: bool) -> StrategyInfo:
         return StrategyInfo(
             name=name, origin=origin, problem=f"Broken: {type(error).__name__}: {error}"
         )
-    usual = {f"trading.{key}": value for key, value in Trading()}
+    usual = {f"trading.{key}": value for key, value in Trading()} | {"signal.known_from": None}
     parameters = [
         _parameter(path.partition(".")[2], value, text)
         for path, (value, text) in plugin.parameters().items()

@@ -3,10 +3,11 @@
 import numpy as np
 
 from backtests.engine.pipeline import Pipeline, Run
+from backtests.evidence.doubts import only_survivors
 from backtests.text import counted, percent, stamp
 from feeds.wording import some
 from strategies.core.inputs import gross_weight
-from strategies.core.rules import DELISTED, NEVER, STILL_OPEN
+from strategies.core.rules import DELISTED, STILL_OPEN
 
 _BARELY_INVESTED = 0.05
 
@@ -36,6 +37,9 @@ def _on_orders(pipeline: Pipeline, run: Run) -> list[str]:
                 f"The account was barely invested: {percent(invested, digits=2)} of it on average "
                 "while in a trade. backtrader buys one share unless told; try --sizer percent:95."
             )
+    if (unseen := pipeline.plugin.first_unseen_day) and account.window.index[0] < unseen:
+        fixed = stamp(pipeline.plugin.known_from)
+        notes.append(f"Up to {fixed} (known_from), it trades bars that it was made from.")
     if run.targets is None and costs.lot:
         notes.append("--lot applies to the baselines only: a backtrader strategy sizes its orders.")
     if still_open := int((account.trades["reason"] == STILL_OPEN).sum()):
@@ -63,6 +67,13 @@ def _on_signal(pipeline: Pipeline, run: Run) -> list[str]:
         notes.append(
             f"Weights added up to over 1 on {counted(over, 'bar')}, and were scaled to fit."
         )
+    members = run.account.window.market.members
+    chooses = run.targets.share == 1 and values.shape[1] > 1
+    if chooses and members is not None and (np.abs(values[~members[start:]]) > 0).any():
+        notes.append(
+            "Weights given to tickers that were no members were held as cash. Choose among "
+            "`panel.members` to stay invested."
+        )
     if not pipeline.plugin.trading.allow_short and (values < 0).any():
         notes.append(
             "Negative targets were held as cash. --param allow_short=true sells them short."
@@ -87,9 +98,9 @@ def _on_prices(run: Run) -> list[str]:
                 f"Closed at the last price when its prices ended: {counted(delisted, 'trade')}. "
                 "A real delisting often pays less."
             )
-        if (window.tape.delisted_at == NEVER).all():
+        if only_survivors(run.account):
             notes.append(
                 "No ticker ends early, so the list looks like survivors only. That flatters the "
-                "strategy and its baselines."
+                "strategy and its baselines; see --members."
             )
     return notes

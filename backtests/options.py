@@ -24,6 +24,9 @@ class DataOptions(TypedDict, total=False):
     end: Annotated[Any, option(None, "The last date, inclusive.", "DATE")]
     interval: Annotated[str | None, option(None, "Other bars than the data's: 1wk, 1h.", "BAR")]
     extra: Annotated[Any, option((), "An outside series.", "NAME=FILE|TICKER[:LAG]", repeat=True)]
+    members: Annotated[
+        Any, option(None, "Hold only an index's members of the day; or vouch for all.", "FILE|all")
+    ]
     offline: Annotated[bool, option(False, "Use the cache or the sample; never Yahoo.")]
     date_format: Annotated[str | None, option(None, "How dates are written: %d/%m/%Y.", "FORMAT")]
     columns: Annotated[Any, option(None, "Which column is which, if it is not clear.", "NAMES")]

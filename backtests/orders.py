@@ -128,6 +128,8 @@ def _one_bar_on(window: Window) -> Window:
         "unadjusted": market.last_known(market.unadjusted),
     }
     arrays: dict[str, Any] = {name: np.vstack([getattr(market, name), row[name]]) for name in row}
+    if market.members is not None:
+        arrays["members"] = np.vstack([market.members, market.members[-1]])
     index = market.index.insert(
         len(market), market.index[-1] + (market.index[-1] - market.index[-2])
     )

@@ -33,7 +33,7 @@ _LIBRARIES = (
 )
 _WITHOUT_EFFECT = ("jobs", "scheduler", "offline")
 _PLAIN = (str, int, float, bool, os.PathLike, date)
-_NAMING_FILES = ("extra", "benchmark", "cash_rate")
+_NAMING_FILES = ("extra", "members", "benchmark", "cash_rate")
 
 
 @cache
@@ -187,6 +187,8 @@ def differences(past: RunRecord, now: RunRecord) -> list[str]:
         for name, version in past.versions.items()
         if now.versions.get(name) != version
     ]
+    if "not_tested" not in (past.verdict, now.verdict) and past.verdict != now.verdict:
+        changes.append(f"the verdict was {past.verdict} and is {now.verdict}")
     if past.metrics != now.metrics:
         before, after = past.metrics.final_equity, now.metrics.final_equity
         changes.append(f"final equity was {before:,.2f} and is {after:,.2f}")

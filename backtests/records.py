@@ -6,9 +6,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-FORMAT = 1
+FORMAT = 2  # of the folder of a run, a sweep or a comparison
+JOURNAL_FORMAT = 1
 
-Verdict = Literal["edge", "eaten_by_costs", "no_evidence", "too_few_trades", "not_tested"]
+Verdict = Literal[
+    "edge", "unproven", "eaten_by_costs", "no_evidence", "too_few_trades", "not_tested"
+]  # best first
+Doubt = Literal["survivors", "next_price", "not_rerun", "searched", "too_large"]
 Number = Annotated[
     float | None,
     BeforeValidator(lambda value: value if value is not None and math.isfinite(value) else None),
@@ -90,7 +94,7 @@ class Purchases(Record):
 
 
 class Luck(Record):
-    """Gains and costs are yearly returns."""
+    """Gains and costs are yearly returns. Each gain is net of the reruns' mean."""
 
     p_value: Number = None
     p_adjusted: Number = None  # by Holm's method, in a comparison
@@ -99,6 +103,8 @@ class Luck(Record):
     failures: int = 0  # reruns that raised; they count as matches
     first_failure: str | None = None
     statistic: Number = None
+    gain: Number = None
+    selection_gain: Number = None
     timing_gain: Number = None
     cost_drag: Number = None
     latest_third_gain: Number = None
@@ -107,7 +113,7 @@ class Luck(Record):
 
 
 class Tuning(Record):
-    """The different configurations that the runs folder holds for this data, with this one."""
+    """The different configurations tried on this data, with this one."""
 
     configurations: int
     p_corrected: Number
@@ -119,6 +125,16 @@ class Intervals(Record):
 
     sharpe: tuple[Number, Number]
     gap: tuple[Number, Number]
+
+
+class AlphaBeta(Record):
+    """Returns after costs, regressed on buy-and-hold's. Errors are Newey and West's."""
+
+    alpha: Number  # yearly
+    alpha_error: Number
+    beta: Number
+    beta_error: Number
+    lags: int
 
 
 class CostPoint(Record):
@@ -190,6 +206,7 @@ class RunRecord(Record):
     description: str
     verdict: Verdict
     verdict_text: str
+    doubts: list[Doubt] = []
     params: dict[str, Any]
     costs: Charges
     seed: int
@@ -205,6 +222,7 @@ class RunRecord(Record):
     luck: Luck = Luck()
     tuning: Tuning | None = None
     intervals: Intervals | None = None
+    alpha_beta: AlphaBeta | None = None
     break_even: BreakEven
     by_year: list[Stretch]
     by_regime: list[Stretch]
@@ -218,7 +236,7 @@ class RunRecord(Record):
 class Forecast(Record):
     """What `backtests next` prints, and one line of the journal."""
 
-    format: int = FORMAT
+    format: int = JOURNAL_FORMAT
     strategy: str
     params: dict[str, Any]
     as_of: str  # the last close that it rests on

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 from pydantic import Field, SkipValidation
@@ -63,5 +63,5 @@ class Result(RunRecord):
 
         return notebook_html(self)
 
-    def updated(self, **fields: Any) -> "Result":
+    def updated(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)

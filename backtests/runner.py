@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -15,11 +15,12 @@ from backtests.engine.metrics import metrics_of, yearly_rate
 from backtests.engine.pipeline import Pipeline, Run, buy_and_hold
 from backtests.engine.window import Window
 from backtests.evidence import breakdown
+from backtests.evidence.doubts import Inquiry
 from backtests.evidence.guard import guard
-from backtests.evidence.intervals import bootstrap_intervals
-from backtests.evidence.luck import luck_test
+from backtests.evidence.intervals import alpha_and_beta, bootstrap_intervals
+from backtests.evidence.luck import LuckTest
 from backtests.evidence.random_purchase import RUNS, random_purchases
-from backtests.evidence.verdict import verdict_of
+from backtests.evidence.verdict import beats_luck, verdict_of
 from backtests.notes import notes_on
 from backtests.options import Options, checked
 from backtests.orders import orders_after
@@ -27,9 +28,10 @@ from backtests.origin import origin_of, versions
 from backtests.parallel import Workers
 from backtests.preparation import prepare, workers_for
 from backtests.progress import SILENT, Progress
-from backtests.records import Benchmark, Charges, Data, Origin, Period
+from backtests.records import Benchmark, Charges, Data, Luck, Origin, Period
 from backtests.result import Result
 from backtests.text import stamp
+from backtests.tries import Configuration, configuration_of, remember, tried_on, tuning_of
 from feeds.errors import InputError
 from feeds.market import Market
 from signals.explanation import Explanation, explain_walk
@@ -50,13 +52,18 @@ def backtest(strategy: Any, data: Any = None, **options: Unpack[Options]) -> Res
 
 @dataclass(frozen=True)
 class Measured:
-    """A result that has its figures but no verdict yet. `rerun` repeats all that made it."""
+    """A result that has its figures but no verdict yet. `rerun` repeats all that made it.
+
+    `own` lists the configurations that its p-value allows for.
+    """
 
     result: Result
     run: Run
     held: Account
+    pipeline: Pipeline
     rerun: Callable[[Market], Run]
     options: Options
+    own: Callable[[], set[Configuration]]
 
     def sheet_meanwhile(self) -> AbstractContextManager[Callable[[], Any]]:
         """The tear sheet needs no verdict, so another core can draw it during `judged`."""
@@ -67,22 +74,40 @@ class Measured:
         return Workers(self.options["jobs"]).meanwhile(partial(tear_sheet, curves_of(self.result)))
 
     def judged(self, progress: Progress = SILENT, workers: Workers | None = None) -> Result:
-        options, result = self.options, self.result
-        if options["quick"]:
-            return result
-        seed, workers = options["seed"], workers or workers_for(options)
-        luck = luck_test(self.run, self.rerun, seed, options["reruns"], workers, progress)
-        with progress.task("Bootstrap intervals"):
-            intervals = bootstrap_intervals(self.run.account, self.held, seed)
-        verdict, text = verdict_of(luck, result.metrics, result.buy_and_hold)
+        if self.options["quick"]:
+            return self.result
+        test = self.luck_test(progress, workers)
+        return self.concluded(test(self.run.account), test)
+
+    def luck_test(self, progress: Progress = SILENT, workers: Workers | None = None) -> LuckTest:
+        seed, reruns = self.options["seed"], self.options["reruns"]
+        return LuckTest(self.rerun, seed, reruns, workers or workers_for(self.options), progress)
+
+    def concluded(self, luck: Luck, test: LuckTest) -> Result:
+        account, result, doubts = self.run.account, self.with_tuning(luck), {}
+        if beats_luck(luck):
+            others = sum(strategy == result.strategy for strategy, _ in self._others)
+            with test.progress.task("Looking for other explanations"):
+                doubts = Inquiry(account, self.pipeline, luck, test, others).doubts()
+        with test.progress.task("Bootstrap intervals"):
+            intervals = bootstrap_intervals(account, self.held, test.seed)
+        verdict, text = verdict_of(account, self.held, luck, doubts)
         failed = f"{luck.failures} of the reruns failed, and count against it: {luck.first_failure}"
         return result.updated(
             luck=luck,
             verdict=verdict,
             verdict_text=text,
+            doubts=list(doubts),
             intervals=intervals,
             notes=[*result.notes, *([failed] if luck.failures else [])],
         )
+
+    def with_tuning(self, luck: Luck = Luck()) -> Result:  # noqa: B008
+        return self.result.updated(tuning=tuning_of(luck, len(self.own()), len(self._others)))
+
+    @cached_property
+    def _others(self) -> set[Configuration]:
+        return tried_on(self.result.data.sha256) - self.own()
 
 
 def measure(strategy: Any, data: Any, options: Options, progress: Progress = SILENT) -> Measured:
@@ -90,7 +115,9 @@ def measure(strategy: Any, data: Any, options: Options, progress: Progress = SIL
     with progress.task("Reading prices"):
         pipeline, market = prepare(strategy, data, options)
     run = guarded_run(pipeline, market, progress, options["jobs"])
-    return assemble(pipeline, run, options, origin_of(pipeline.plugin, data, options), progress)
+    measured = assemble(pipeline, run, options, origin_of(pipeline.plugin, data, options), progress)
+    remember(market.sha256, measured.own)
+    return measured
 
 
 def guarded_run(
@@ -123,7 +150,7 @@ def assemble(
     random = random_purchases(account, options["seed"], random_runs, threads, progress)
     with progress.task("Explaining"):
         explanations = _explanations(run)
-    verdict, text = verdict_of(None, metrics, held_metrics)
+    verdict, text = verdict_of(account, held, None)
     result = Result(
         strategy=plugin.name,
         description=plugin.description,
@@ -141,6 +168,7 @@ def assemble(
         benchmark=benchmark,
         random_purchase=random.summary,
         purchases=breakdown.purchases(account),
+        alpha_beta=alpha_and_beta(account, held),
         break_even=breakdown.break_even(account, held),
         by_year=breakdown.by_year(account, held),
         by_regime=breakdown.by_regime(account, held),
@@ -157,7 +185,8 @@ def assemble(
         explanations=explanations,
         market=market,
     )
-    return Measured(result, run, held, pipeline.fastest(), options)
+    own, fastest = {configuration_of(result)}, pipeline.fastest()
+    return Measured(result, run, held, fastest, fastest, options, own.copy)
 
 
 def data_of(market: Market) -> Data:

@@ -8,6 +8,7 @@ import json
 import sys
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,22 +18,27 @@ from calibration_cases import Case
 from markdown_table import Row, show
 from scipy.stats import binom, binomtest
 
-from backtests.evidence.luck import luck_test
+from backtests.evidence.luck import SIGNIFICANCE, LuckTest
 from backtests.evidence.random_purchase import random_purchases
-from backtests.evidence.verdict import SIGNIFICANCE
+from backtests.parallel import Workers
 from backtests.text import percent
 
 SECTIONS = {
     "rules": cases.rules,
     "wild": cases.wild,
+    "tilts": cases.tilts,
+    "crashes": cases.crashes,
     "extras": cases.extras,
     "portfolio": cases.portfolio,
+    "pooled": cases.pooled,
+    "survivors": cases.survivors,
     "power": cases.planted,
     "models": cases.models,
     "sweep": cases.sweep,
+    "traps": list,
 }
 RANDOM_PURCHASES = 500
-MOST_FALSE_ALARMS, LEAST_POWER = 0.08, 0.8
+MOST_FALSE_ALARMS, LEAST_POWER = 0.07, 0.9
 
 
 def trial(case: Case, number: int) -> dict[str, Any]:
@@ -41,9 +47,12 @@ def trial(case: Case, number: int) -> dict[str, Any]:
     run, pipeline = case.start(case.simulate(case.bars, seed=seed))
     # This many matches rule out p <= 0.05. For the default 199 reruns it is the usual 10.
     enough = round(SIGNIFICANCE * (case.reruns + 1))
-    luck = luck_test(run, pipeline, seed, case.reruns, enough_matches=enough)
+    test = LuckTest(pipeline, seed, case.reruns, enough_matches=enough)
+    luck = test(run.account)
     chance = random_purchases(run.account, seed, RANDOM_PURCHASES).summary
     figures = luck.model_dump(exclude={"rerun_statistics"})
+    if case.survivors and luck.p_value <= SIGNIFICANCE:
+        figures["p_value"] = test(run.account, held=True).p_value
     return {"case": case.name, "number": number, "percentile": chance.percentile, **figures}
 
 
@@ -51,8 +60,8 @@ def trials(case: Case, store: Path | None) -> pd.DataFrame:
     """Those already in `store` are not run again."""
     lines = store.read_text().splitlines() if store and store.exists() else []
     rows = [row for row in map(json.loads, lines) if row["case"] == case.name][: case.markets]
-    for number in range(len(rows), case.markets):
-        rows.append(trial(case, number))
+    for row in Workers().map(partial(trial, case), range(len(rows), case.markets)):
+        rows.append(row)
         if store:
             with store.open("a") as file:
                 print(json.dumps(rows[-1]), file=file)
@@ -81,6 +90,7 @@ def false_alarms(section: list[Case], store: Path | None, failed: list[str]) -> 
             "Markets": case.markets,
             "Tested": len(tested),
             "p <= 0.05 (95% interval)": share(alarms),
+            "Mean gain a year": percent(tested.gain.mean(), signed=True),
             "Top 5% of random purchases": percent((tested.percentile >= 1 - SIGNIFICANCE).mean()),
         }
 
@@ -99,7 +109,7 @@ def power(store: Path | None, plot: Path | None) -> bool:
                 "Strength": strength,
                 "Markets": case.markets,
                 "p <= 0.05 (95% interval)": share(found),
-                "Mean timing gain a year": percent(table.timing_gain.mean()),
+                "Mean gain a year": percent(table.gain.mean()),
                 "Mean detectable gain": percent(table.detectable_gain.mean()),
             }
         )
@@ -110,18 +120,34 @@ def power(store: Path | None, plot: Path | None) -> bool:
     return bool((curves.groupby("pattern").power.last() >= LEAST_POWER).all())
 
 
+def traps() -> Iterator[Row]:
+    for name, (verdicts_on, markets) in cases.TRAPS.items():
+        seen = list(Workers().map(verdicts_on, range(markets)))
+        yield {
+            "Case": name,
+            "Markets": markets,
+            "Any `edge` (95% interval)": share(pd.Series(["edge" in one for one in seen])),
+            "`edge` the last time": percent(sum(one[-1] == "edge" for one in seen) / markets),
+            "Any `unproven`": percent(sum("unproven" in one for one in seen) / markets),
+        }
+
+
 def draw(curves: pd.DataFrame, path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 
-    units = {"trend": "drift a bar, up or down", "reversal": "part of the last return undone"}
-    figure = Figure(figsize=(7, 2.8), layout="constrained")
+    units = {
+        "trend": "Drift a bar, up or down",
+        "reversal": "Part of the last return undone",
+        "alpha": "Spread of 50 stocks' yearly alphas",
+    }
+    figure = Figure(figsize=(9, 2.8), layout="constrained")
     axes = figure.subplots(1, len(units), sharey=True)
     for axis, (pattern, unit) in zip(axes, units.items(), strict=True):
         curve = curves[curves.pattern == pattern]
-        axis.axhline(LEAST_POWER, color="grey", linestyle=":")
+        axis.axhline(0.8, color="grey", linestyle=":")
         axis.plot(curve.strength, curve.power, marker="o")
-        axis.set(title=pattern.capitalize(), xlabel=f"Strength: {unit}", ylim=(0, 1.05))
+        axis.set(title=pattern.capitalize(), xlabel=unit, ylim=(0, 1.05))
         axis.set_xticks(curve.strength)
         axis.xaxis.set_major_formatter(PercentFormatter(1, 1))
         axis.yaxis.set_major_formatter(PercentFormatter(1))
@@ -143,6 +169,8 @@ def main() -> None:
     failed: list[str] = []
     without_edge = [case for name in names if name != "power" for case in SECTIONS[name]()]
     show(false_alarms(without_edge, arguments.store, failed))
+    if "traps" in names:
+        show(traps())
     if "power" in names and not power(arguments.store, arguments.plot):
         failed.append("power")
     if failed:

@@ -1,5 +1,7 @@
 """Puts the five papers' claims to the test on real prices, with each model's defaults.
 
+MMDR is also run as its paper was, on one fit to ten years.
+
 Run `python benchmarks/findings.py`, or name the sections to run. BACKTESTS_TEST_DATA must name
 the folder of price files that docs/findings.md describes.
 """
@@ -52,7 +54,7 @@ def evidence(result: Result) -> Row:
     return {
         "Random runs beaten": percent(result.random_purchase.percentile, digits=0),
         "p": "n/a" if p_value is None else f"{p_value:.3f}",
-        "Verdict": f"`{result.verdict}`",
+        "Verdict": f"`{result.verdict}`" + "".join(f", `{doubt}`" for doubt in result.doubts),
     }
 
 
@@ -203,7 +205,9 @@ def mmdr(data: Path, **options: Any) -> None:
     bars = read_table(data / "daily/GSPC.csv").frame.loc["1985":]
     training = len(bars.loc[:"1994"])
     one_fit = {"min_train_bars": training, "train_bars": training, "refit_bars": len(bars)}
-    result = run("mmdr", bars, params=one_fit, end="1996-12-31", **options)
+    periods = {"start": "1994-12-30", "end": "1996-12-31"}, {"start": "1997-01-01"}
+    usual = [run("mmdr", bars, **period, **options) for period in periods]
+    result, since = (run("mmdr", bars, params=one_fit, **period, **options) for period in periods)
     explanation = result.explanations[0]
     signs, rules = explanation.held_up.iloc[0], explanation.held_up.iloc[1:]
     best = rules.loc[rules.probability_in_training.idxmax()]
@@ -224,8 +228,12 @@ def mmdr(data: Path, **options: Any) -> None:
         'Always forecasting "up"': percent((later > 0).mean()),
     }
     show([{"Measure": name, "Value": value} for name, value in measures.items()])
-    since = run("mmdr", bars, params=one_fit, start="1997-01-01", **options)
-    show({**returns(one), **evidence(one)} for one in (result, since))
+    fits = {"the defaults": usual, "one fit, 1985-94": (result, since)}
+    show(
+        {"Training": name, **returns(one), **evidence(one)}
+        for name, results in fits.items()
+        for one in results
+    )
 
 
 SECTIONS: dict[str, Callable[..., None]] = {

@@ -116,6 +116,7 @@ def resample(market: Market, wanted: Interval) -> Market:
         true_open=joined(market.true_open, "first") != 0,
         unadjusted=np.nan_to_num(joined(market.unadjusted, "last"), nan=1.0),
         notes=(*market.notes, *notes),
+        members=None if market.members is None else market.members[:count][is_last],
     )
 
 

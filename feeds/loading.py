@@ -7,6 +7,7 @@ from typing import Any
 from feeds.errors import InputError
 from feeds.intervals import Interval, resample
 from feeds.market import Market
+from feeds.members import with_members
 from feeds.options import Day, Names, Span, parse_names, parse_splits
 from feeds.outside import Extras, load_extra, parse_extras
 from feeds.prices.building import build_market
@@ -23,6 +24,7 @@ def load_market(
     end: Day | None = None,
     exclude: Names = (),
     extra: Extras = (),
+    members: Any = None,
     interval: str | None = None,
     offline: bool = False,
     date_format: str | None = None,
@@ -38,6 +40,7 @@ def load_market(
     bars. `start` is only checked, since earlier bars serve for training. `interval` joins bars
     into longer ones; without it files keep their own bars and tickers are daily. `adjusted`
     vouches that no jump is a split. `allow_suspects` notes suspect prices instead of stopping.
+    `members` is a table of `ticker,start_date,end_date`, or "all".
     """
     span, specs = Span.parse(start, end), parse_extras(extra)
     wanted = None if interval is None else Interval.parse(interval)
@@ -68,8 +71,8 @@ def load_market(
     for spec in specs:
         series, notes = load_extra(spec, market.index, span, offline, date_format)
         others = tuple(other for other in market.extras if other.name != spec.name)
-        market = replace(market, extras=(*others, series), notes=(*market.notes, *notes))
-    return market
+        market = replace(market, extras=(*others, *series), notes=(*market.notes, *notes))
+    return market if members is None else with_members(market, members, date_format)
 
 
 def _narrowed(market: Market, wanted: list[str], unwanted: list[str], span: Span) -> Market:

@@ -25,6 +25,7 @@ class Panel:
     close: pd.DataFrame
     volume: pd.DataFrame
     extras: pd.DataFrame
+    members: pd.DataFrame  # whether it may be held after that close; all True without --members
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Market:
     source: str = "bars in memory"
     notes: tuple[str, ...] = ()
     suspicions: tuple[Suspicion, ...] = ()
+    members: np.ndarray | None = None  # whether it may be held after each close, if that was given
 
     @classmethod
     def from_bars(cls, bars: Mapping[str, pd.DataFrame], **details: Any) -> "Market":
@@ -107,22 +109,26 @@ class Market:
             pd.DataFrame(getattr(self, name), self.index, list(self.tickers), copy=True)
             for name in BAR_COLUMNS
         )
-        return Panel(*tables, extras=self.extra_columns.copy())  # type: ignore[misc]
+        members = True if self.members is None else self.members.copy()
+        table = pd.DataFrame(members, self.index, list(self.tickers))
+        return Panel(*tables, extras=self.extra_columns.copy(), members=table)  # type: ignore[misc]
 
     def head(self, count: int) -> "Market":
         """The market as it stood after `count` dates. Tickers not yet listed keep their column."""
         index = self.index[:count]
-        arrays: dict[str, Any] = {name: getattr(self, name)[:count] for name in _ABSENT}
         extras = tuple(extra.until(index[-1]) for extra in self.extras)
-        return replace(self, index=index, extras=extras, **arrays)
+        return replace(self, index=index, extras=extras, **self._cells(slice(count)))
 
     def select(self, tickers: Sequence[str]) -> "Market":
         """Only these tickers, on the dates when one of them has a bar."""
         columns = [self.tickers.index(ticker) for ticker in tickers]
         rows = np.flatnonzero(self.has_bar[:, columns].any(axis=1))
-        cells = rows[:, None], columns
-        arrays: dict[str, Any] = {name: getattr(self, name)[cells] for name in _ABSENT}
-        return replace(self, index=self.index[rows], tickers=tuple(tickers), **arrays)
+        cells = self._cells((rows[:, None], columns))
+        return replace(self, index=self.index[rows], tickers=tuple(tickers), **cells)
+
+    def _cells(self, cells: Any) -> dict[str, Any]:
+        names = [*_ABSENT, *["members"] * (self.members is not None)]
+        return {name: getattr(self, name)[cells] for name in names}
 
     @cached_property
     def sha256(self) -> str:

@@ -3,26 +3,26 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError
 from feeds.extra import Extra
-from feeds.intervals import DAY, HOUR, MINUTE, MONTH, WEEK, Interval, resample
+from feeds.intervals import DAY, HOUR, MINUTE, WEEK, Interval, resample
 from feeds.market import BAR_COLUMNS
 from feeds.options import Span
+from feeds.periods import at_own_period, period_ends
 from feeds.prices.building import build_market
 from feeds.prices.shapes import holds_bars, prices_in
 from feeds.sources import gather, is_ticker
 from feeds.tables.table import Table, read_table
-from feeds.wording import when
+from feeds.wording import some, when
 
 Extras = str | Iterable[str] | Mapping[str, Any] | None
 
 _LAG_UNITS = {"min": MINUTE, "h": HOUR, "d": DAY, "w": WEEK, "wk": WEEK, "mo": 31 * DAY}
-_FRIDAY, _SATURDAY = 4, 5
 
 
 @dataclass(frozen=True)
@@ -72,29 +72,37 @@ def _parse_lag(lag: Any, name: str) -> pd.Timedelta:
 
 def load_extra(
     spec: ExtraSpec, index: pd.DatetimeIndex, span: Span, offline: bool, date_format: str | None
-) -> tuple[Extra, list[str]]:
-    """The series as far as it was known by the last bar, and notes on it."""
+) -> tuple[list[Extra], list[str]]:
+    """The series as far as it was known by the last bar, a part for each period, and notes."""
     bars = Interval.of(index)
     try:
         table, is_price, notes = _read(spec, bars, span, offline, date_format)
+        rows = Interval.of(table.index)
+        parts = _by_period(table, rows, is_price)
     except InputError as error:
         raise InputError(f"--extra {spec.name}: {error}") from None
-    own = Interval.of(table.index)
-    slower = {} if is_price else _slower_columns(table, own)
-    column, slowest = max(slower.items(), key=lambda pair: pair[1], default=("", own))
-    if spec.lag is None and (slowest > bars or len(table) == 1):
-        label = f"{spec.name}.{column}" if column else spec.name
+    slowest, own = max(parts, key=lambda part: part[1])
+    if spec.lag is None and (own > bars or len(table) == 1):
+        label = f"{spec.name}.{slowest.columns[0]}" if own > rows else spec.name
         raise InputError(
-            f"--extra {label} is {slowest}, slower than the {bars} bars, so it needs a lag: how "
+            f"--extra {label} is {own}, slower than the {bars} bars, so it needs a lag: how "
             f"long after the end of its period each value was published. Add one, as in "
             f"{spec.name}=FILE:45d."
         )
-    for column, interval in slower.items():
-        table[column] = _at_period_ends(table[column], interval, own)
-        notes.append(f"Column {column!r} is {interval}, so its lag counts from that period's end.")
-    known_at = _known_at(table.index, own, bars, spec.lag)
-    extra = Extra(spec.name, table, known_at, is_price).until(index[-1])
-    if extra.table.empty:
+    notes += [
+        f"Column {some(map(repr, part), 3)} is {own}, so its lag counts from that period's end."
+        for part, own in parts
+        if own > rows
+    ]
+    extras = [
+        Extra(spec.name, part, _known_at(part.index, own, bars, spec.lag), is_price and own == rows)
+        for part, own in parts
+    ]
+    soonest, own = min(
+        zip(extras, (own for _, own in parts), strict=True), key=lambda pair: pair[0].known_at[0]
+    )
+    known_at, dates = soonest.known_at, soonest.table.index
+    if known_at[0] > index[-1]:
         raise InputError(
             f"--extra {spec.name} is first known on {when(known_at[0])}, after the last bar "
             f"({when(index[-1])}). Use a series that covers these dates."
@@ -103,14 +111,28 @@ def load_extra(
     row = known_at.searchsorted(first_bar, side="right") - 1
     notes = [f"Extra {spec.name}: {note}" for note in notes]
     notes.append(
-        f"Extra {spec.name} ({own}): its value dated {when(table.index[row])} is first used at the "
+        f"Extra {spec.name} ({own}): its value dated {when(dates[row])} is first used at the "
         f"close of {when(first_bar)}."
     )
-    if known_at[-1] + max(3 * own.length, 3 * bars.length, WEEK) < index[-1]:
+    if max(known_at[-1], table.index[-1]) + max(3 * own.length, 3 * bars.length, WEEK) < index[-1]:
         notes.append(
             f"Extra {spec.name} ends on {when(table.index[-1])}; later bars keep that value."
         )
-    return extra, notes
+    return [extra.until(index[-1]) for extra in extras], notes
+
+
+def _by_period(
+    table: pd.DataFrame, rows: Interval, is_price: bool
+) -> list[tuple[pd.DataFrame, Interval]]:
+    """The columns in their order, those of one period together. Prices go by their close."""
+    if is_price:
+        closes, period = at_own_period(table["close"], rows)
+        return [(table.reindex(closes.index, method="bfill"), period)]
+    columns = (at_own_period(cells, rows) for _, cells in table.items())
+    return [
+        (pd.concat([cells for cells, _ in same], axis=1, sort=True), period)
+        for period, same in groupby(columns, key=lambda column: column[1])
+    ]
 
 
 def _read(
@@ -154,24 +176,6 @@ def _figures(table: Table) -> pd.DataFrame:
     return frame[~is_repeat]
 
 
-def _slower_columns(table: pd.DataFrame, own: Interval) -> dict[str, Interval]:
-    """Columns such as a quarterly figure among monthly ones, with empty cells between values."""
-    sparse = (cells.dropna() for _, cells in table.items() if 1 < cells.count() < len(cells))
-    intervals = {str(cells.name): Interval.of(cells.index) for cells in sparse}
-    return {
-        name: interval for name, interval in intervals.items() if interval > max(own, Interval(DAY))
-    }
-
-
-def _at_period_ends(cells: pd.Series, interval: Interval, rows: Interval) -> np.ndarray:
-    """Each value moved down to the first row that ends no sooner than its own period."""
-    given = cells.dropna()
-    places = _period_ends(cells.index, rows).searchsorted(_period_ends(given.index, interval))
-    moved = np.full(len(cells) + 1, np.nan)  # the last place takes periods that end later
-    moved[places] = given
-    return moved[:-1]
-
-
 def _known_at(
     stamps: pd.DatetimeIndex, own: Interval, bars: Interval, lag: pd.Timedelta | None
 ) -> pd.DatetimeIndex:
@@ -180,24 +184,9 @@ def _known_at(
         return stamps if own.is_intraday else stamps.normalize()
     if bars.is_intraday:
         if not own.is_intraday:
-            return _period_ends(stamps, own) + DAY + lag
+            return period_ends(stamps, own) + DAY + lag
         wait = bars.length if lag is None else lag
         return stamps + wait + (own.length if own > bars else pd.Timedelta(0))
     if own.is_intraday and lag is not None:
         return (stamps + lag).normalize() if not lag % DAY else (stamps + lag).ceil("D")
-    return _period_ends(stamps, own) + (DAY if lag is None else lag)
-
-
-def _period_ends(stamps: pd.DatetimeIndex, own: Interval) -> pd.DatetimeIndex:
-    """The last day of each value's period, whether it is dated at the start or at the end."""
-    days = stamps.normalize()
-    if own.length == WEEK:
-        dated_at_end = np.bincount(days.day_of_week).argmax() in (_FRIDAY, _SATURDAY)
-        return days if dated_at_end else days + 6 * DAY
-    if own.length >= MONTH and ((days.day == 1).all() or not own.length % MONTH):
-        further = np.where(days.day >= 25, 0, round(own.length / MONTH) - 1)
-        ends = (days.to_period("M") + further).end_time.normalize().as_unit("us")
-        return pd.DatetimeIndex(np.maximum.accumulate(ends.to_numpy()))
-    if own.length > WEEK and (abs(days.diff()[1:] - own.length) <= 4 * DAY).all():
-        return days.where(days.is_month_end, days + own.length - DAY)  # fortnights, half-years
-    return days
+    return period_ends(stamps, own) + (DAY if lag is None else lag)

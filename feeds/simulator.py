@@ -1,6 +1,7 @@
 """Seeded markets for tests and benchmarks: fat tails, clustered volatility and opening gaps."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Literal
 
 import numba
@@ -16,6 +17,7 @@ _TAIL_DEGREES_OF_FREEDOM = 5
 _TREND_BARS = 60
 _PERSISTENCE = 0.97
 _REACTION = 0.07
+_SECTORS = 6
 
 
 def simulate_market(
@@ -73,6 +75,40 @@ def simulate_market(
         true_open=np.ones(shape, bool),
         unadjusted=np.ones(shape),
         source=f"simulated market, seed {seed}",
+    )
+
+
+def simulate_stocks(
+    bars: int = 1000, tickers: int = 50, *, seed: int = 0, alpha: float = 0.0
+) -> Market:
+    """Stocks with their own betas, volatilities and sectors, in a market with skew and drift.
+
+    Each expects its beta times the market's return, and a yearly return of its own that never
+    changes, drawn with the standard deviation `alpha`.
+    """
+    random = np.random.default_rng([seed, 1])
+    seeds = random.integers(2**32, size=3).tolist()
+    own = simulate_market(bars, tickers, seed=seeds[0], drift=0, correlation=0)
+    sectors = simulate_market(bars, _SECTORS, seed=seeds[1], drift=0, correlation=0)
+    market = simulate_market(bars, seed=seeds[2], drift=0.0006, skew=-0.5, leverage=0.8)
+    betas, sizes = random.uniform(0.4, 1.8, tickers), random.uniform(0.6, 2.0, tickers)
+    sector = random.integers(_SECTORS, size=tickers)
+
+    def moves(part: Market) -> np.ndarray:
+        previous = np.vstack([part.open[:1], part.close[:-1]])
+        return np.stack([part.open, part.close]) / previous - 1
+
+    gaps, returns = betas * moves(market) + 0.4 * moves(sectors)[..., sector] + sizes * moves(own)
+    growth = np.maximum(1 + returns + random.normal(0, alpha / 252, tickers), 0.2)
+    close = 100 * np.cumprod(growth, axis=0)
+    open_ = close / growth * np.maximum(1 + gaps, 0.2)
+    return replace(
+        own,
+        open=open_,
+        high=np.maximum(open_, close) * own.high / np.maximum(own.open, own.close),
+        low=np.minimum(open_, close) * own.low / np.minimum(own.open, own.close),
+        close=close,
+        source=f"simulated stocks, seed {seed}",
     )
 
 

@@ -1,14 +1,16 @@
 """The two kinds of signal: for one ticker at a time, and for many at once."""
 
 from copy import deepcopy
-from typing import Any, Self
+from datetime import date
+from typing import Annotated, Any, Self
 
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, PydanticUserError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PydanticUserError
 from pydantic._internal._model_construction import ModelMetaclass
 
 from feeds.errors import InputError
 from feeds.market import Panel
+from feeds.options import parse_date
 
 
 class _ParametersType(ModelMetaclass):
@@ -47,7 +49,25 @@ class Parameters(BaseModel, metaclass=_ParametersType):
         return copy
 
 
-class Signal(Parameters):
+def _as_day(value: Any) -> date | None:
+    return None if value is None else parse_date(value, "known_from").date()
+
+
+class BaseSignal(Parameters):
+    """What both kinds share."""
+
+    known_from: Annotated[date | None, BeforeValidator(_as_day)] = Field(
+        None,
+        description="the day on which the rule or its fit was fixed; the test starts after it",
+        repr=False,
+    )
+
+    def bars_needed(self) -> int | None:
+        """How many bars come before the first target, if known. Used in messages only."""
+        return None
+
+
+class Signal(BaseSignal):
     """A rule for one ticker. Given several tickers it runs on each, with an equal share."""
 
     def generate(self, bars: pd.DataFrame) -> pd.Series:
@@ -58,18 +78,10 @@ class Signal(Parameters):
         """
         raise InputError(f"{type(self).__name__} needs a method `generate(self, bars)`.")
 
-    def bars_needed(self) -> int | None:
-        """How many bars come before the first target, if known. Used in messages only."""
-        return None
 
-
-class UniverseSignal(Parameters):
+class UniverseSignal(BaseSignal):
     """A rule that sees many tickers at once."""
 
     def generate(self, panel: Panel) -> pd.DataFrame:
         """Weights in the portfolio as dates x tickers, with the timing and NaN of a `Signal`."""
         raise InputError(f"{type(self).__name__} needs a method `generate(self, panel)`.")
-
-    def bars_needed(self) -> int | None:
-        """How many bars come before the first target, if known. Used in messages only."""
-        return None

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -21,6 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 MOST_CACHE_FOLDERS = 40  # one version of the program fills about ten
 _STAMP_LENGTH = 16
+_IMPORTED = re.compile(r"^from ([\w.]+) import", re.MULTILINE)
 
 _is_kept: dict[Any, bool] = {}  # for each kernel, whether it has a cache
 
@@ -55,13 +57,16 @@ def _jit(function: Function, **options: Any) -> Function:
 
 @cache
 def _stamp(module_name: str) -> str:
-    """numba misses a change to a kernel that another file calls, so the folder's name covers it."""
+    """numba misses a change to a kernel or constant in another file, so this covers those."""
     module = sys.modules[module_name]
-    imported = {
+    called = {
         value.py_func.__module__ for value in vars(module).values() if isinstance(value, Dispatcher)
     }
-    stamps = "".join(_stamp(name) for name in sorted(imported - {module_name}))
     source = Path(str(module.__file__)).read_bytes()
+    for name in _IMPORTED.findall(source.decode()):
+        if file := getattr(sys.modules.get(name), "__file__", None):
+            source += Path(file).read_bytes()
+    stamps = "".join(_stamp(name) for name in sorted(called - {module_name}))
     return hashlib.sha256(source + stamps.encode()).hexdigest()[:_STAMP_LENGTH]
 
 

@@ -16,7 +16,7 @@ class MomentumRank(UniverseSignal):
 
     def generate(self, panel: Panel) -> pd.DataFrame:
         close = panel.close.ffill(limit=5)  # a holiday is not a delisting
-        rise = close.pct_change(self.lookback).shift(self.skip).where(close.notna())
+        rise = close.pct_change(self.lookback).shift(self.skip).where(close.notna() & panel.members)
         rise = rise.iloc[self.bars_needed() :: self.every]
         count = np.clip(rise.count(axis=1) // 2, 1, self.top)
         chosen = rise.rank(axis=1, ascending=False, method="first").le(count, axis=0)

@@ -4,6 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from backtests import tries
+
 os.environ["BACKTESTS_OFFLINE"] = "1"
 
 
@@ -12,6 +14,7 @@ def private_home(tmp_path_factory, monkeypatch):
     """No test reads or writes the user's price cache, journal or working folder."""
     monkeypatch.setenv("BACKTESTS_HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+    tries.forget()
 
 
 @pytest.fixture(scope="session")

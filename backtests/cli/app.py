@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import typer
 
+from backtests import tries
 from backtests.cli import data, plugins
 from backtests.cli.compare import compare_command
 from backtests.cli.interrupts import interruptible
@@ -45,6 +46,7 @@ def run_app(arguments: list[str] | None) -> None:
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it reports on its own caches
+    tries.forget()  # a command counts what ./runs holds, even when a program calls it
     try:
         with interruptible():
             app(arguments, prog_name="backtests")

@@ -52,7 +52,7 @@ def compare_command(
         early = screen.is_terminal and not (json or settings["quick"])
         if early:  # someone is watching, and the luck tests take a while
             screen.print(comparison_figures(contest.comparison))
-        comparison = contest.judged(progress).with_tuning()
+        comparison = contest.judged(progress)
     if not json:
         screen.print((comparison_table if early else comparison_figures)(comparison))
         screen.print(comparison_verdict(comparison))

@@ -10,7 +10,7 @@ from backtests.storage import check_output, new_run_folder
 from backtests.studies.catalogue import STUDIES, find_study
 from feeds.errors import InputError
 
-_SHARED_FLAGS = [name for name in flags.DATA_FLAGS if name not in ("extra", "start")]
+_SHARED_FLAGS = [name for name in flags.DATA_FLAGS if name not in ("extra", "members", "start")]
 
 
 @flags.with_flags(_SHARED_FLAGS)

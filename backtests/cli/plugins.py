@@ -23,7 +23,7 @@ def list_command(
     """
     from rich.text import Text
 
-    from backtests.listing import list_strategies, trading_parameters
+    from backtests.listing import common_parameters, list_strategies
 
     with plugin_output(True):
         strategies = list_strategies()
@@ -47,7 +47,7 @@ def list_command(
         show(
             title, entry.problem or entry.description, entry.parameters, "red" * bool(entry.problem)
         )
-    show("Trading rules", "Any strategy with a signal takes these too.", trading_parameters())
+    show("Trading rules", "Any strategy with a signal takes these too.", common_parameters())
 
 
 def _wrapped(text: str, indent: int, width: int) -> str:

@@ -41,7 +41,6 @@ def run(
     from backtests.origin import differences, read_record, recorded_call
     from backtests.report import terminal
     from backtests.runner import measure
-    from backtests.search.history import with_tuning
 
     past, progress = None if past_run is None else read_record(past_run), TerminalProgress()
     if past is not None:
@@ -53,7 +52,9 @@ def run(
         screen.print(terminal.figures(measured.result))
     with measured.sheet_meanwhile() as sheet:
         with plugin_output(json):
-            result = with_tuning(measured.judged(progress))
+            result = (
+                measured.with_tuning() if measured.options["quick"] else measured.judged(progress)
+            )
         if not json:
             screen.print(terminal.verdict(result))
         with progress.task("Drawing the tear sheet"):

@@ -38,7 +38,6 @@ def sweep_command(
         check_output(out)
 
     from backtests.report.search_terminal import sweep_figures, sweep_verdict
-    from backtests.search.history import with_tuning
     from backtests.search.sweeping import search_grid
 
     progress, screen = TerminalProgress(), console()
@@ -47,7 +46,8 @@ def sweep_command(
         if not json:
             screen.print(sweep_figures(searched.result))
         result = searched.judged(progress)
-    result = with_tuning(result, result.configurations)
+    if settings["quick"]:
+        result = result.updated(tuning=searched.measured.with_tuning().tuning)
     if not json:
         screen.print(sweep_verdict(result))
     with progress.task("Writing the report"):

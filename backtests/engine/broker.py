@@ -11,6 +11,7 @@ from feeds.backtrader_feed import day_numbers
 from feeds.errors import InputError
 from strategies.core.rules import (
     DELISTED,
+    NOT_MEMBER,
     RUIN,
     SIGNAL,
     STOP_LOSS,
@@ -23,7 +24,7 @@ from strategies.core.trading import Trading
 
 MOST_EXPOSURE = 2.0  # a margin account's usual limit; backtrader alone lets shorts grow without end
 
-_FORCED = (RUIN, DELISTED)
+_FORCED = (RUIN, DELISTED, NOT_MEMBER)
 _NO_CASH = (
     "cost more than the cash at hand (backtrader sizes at the close and ignores costs and the "
     "overnight gap: aim at about 95%, and sell before you buy)"
@@ -60,7 +61,7 @@ class RecordingBroker(bt.brokers.BackBroker):
     """Bars are rows of the whole market. No order fills until after the window's first close.
 
     With `supervise`, for a strategy that does not use our rules, it also limits shorts, gives up
-    delisted holdings and stops at ruin.
+    delisted holdings, keeps to the members and stops at ruin.
     """
 
     def __init__(self, window: Window, feeds: list[Any], supervise: bool) -> None:
@@ -153,6 +154,10 @@ class RecordingBroker(bt.brokers.BackBroker):
     def _ticker(self, feed: Any) -> int:
         return self.tickers[id(feed)]
 
+    def _is_barred(self, ticker: int) -> bool:
+        members = self.window.market.members
+        return members is not None and not members[max(len(self.equity) - 1, 0), ticker]
+
     def _close_what_must_close(self, bar: int) -> None:
         self._ruined |= self._value <= 0
         for feed, position in list(self.positions.items()):
@@ -161,9 +166,10 @@ class RecordingBroker(bt.brokers.BackBroker):
             ticker = self._ticker(feed)
             gone = bar >= self.whole.tape.delisted_at[ticker]
             quote = self.whole.tape.mark[bar, ticker] if gone else self.whole.tape.open[bar, ticker]
-            if gone or (self._ruined and not np.isnan(quote)):
+            if gone or ((self._ruined or self._is_barred(ticker)) and not np.isnan(quote)):
                 send = self.sell if position.size > 0 else self.buy
-                owner, reason = self.cerebro.runningstrats[0], DELISTED if gone else RUIN
+                owner = self.cerebro.runningstrats[0]
+                reason = DELISTED if gone else RUIN if self._ruined else NOT_MEMBER
                 send(
                     owner, feed, abs(position.size), float(quote),
                     exectype=bt.Order.Historical, _checksubmit=False, reason=reason,
@@ -219,6 +225,8 @@ class RecordingBroker(bt.brokers.BackBroker):
         after = held + order.executed.remsize
         if abs(after) <= abs(held) and after * held >= 0:
             return None
+        if self._is_barred(self._ticker(order.data)):
+            return "would have held a ticker that was no member"
         marks = self.whole.tape.mark[len(self.equity) - 1]
         others = sum(
             abs(position.size) * marks[self._ticker(feed)]

@@ -19,8 +19,9 @@ from feeds.market import Market
 from signals.model import Model
 from signals.targets import Targets, compute_targets, joined_targets, ticker_part
 from strategies.buy_and_hold import BuyAndHold
-from strategies.core.inputs import first_target
+from strategies.core.inputs import first_target, holdable
 from strategies.core.plugin import Plugin
+from strategies.core.trading import Trading
 
 MOST_BACKTRADER_BARS = 100_000
 _PROBE_BARS = 5000
@@ -83,12 +84,19 @@ class Pipeline:
         return replace(self, engine="compiled" if self.plugin.compilable else "backtrader")
 
     def _start_row(self, market: Market) -> int:
-        row = 0 if self.start is None else int(market.index.searchsorted(self.start))
+        start = self.start or self.plugin.first_unseen_day
+        row = 0 if start is None else int(market.index.searchsorted(start))
         if row >= len(market) - 1:
+            cause, remedy = f"--start {stamp(start)}", "Use an earlier --start."
+            if self.start is None:
+                cause = f"known_from={stamp(self.plugin.known_from)}"
+                remedy = "Wait for later prices; or give an earlier --start, which proves nothing."
             raise InputError(
-                f"--start {stamp(self.start)} leaves nothing to trade: the bars end on "
-                f"{stamp(market.index[-1])}. Use an earlier --start."
+                f"{cause} leaves nothing to trade: the bars end on {stamp(market.index[-1])}. "
+                f"{remedy}"
             )
+        if market.members is not None:
+            row = max(row, min(int(holdable(market).any(axis=1).argmax()), len(market) - 2))
         return row
 
     def _too_few_bars(self, market: Market, warm_up: int | None) -> NoTargets:
@@ -129,7 +137,15 @@ def choose_engine(plugin: Plugin, market: Market, asked: str | None) -> str:
 
 
 def buy_and_hold(window: Window) -> Account:
-    """The `buy_and_hold` strategy, on the same dates, costs and engine."""
+    """The `buy_and_hold` strategy, on the same dates, costs and engine.
+
+    Members are held in equal parts, which are evened out whenever their number changes.
+    """
+    members = window.market.members
+    if members is not None and not members.all():
+        held = holdable(window.market)
+        parts = held / np.maximum(held.sum(axis=1, keepdims=True), 1)
+        return run_targets(window, Targets(parts, 1.0), Trading())
     listed = np.logical_or.accumulate(window.market.has_bar, axis=0)
     tradable = window.market.has_bar[window.start + 1 :].any(axis=0)
     targets = Targets(np.where(listed, 1.0, np.nan), 1 / tradable.sum())

@@ -1,5 +1,7 @@
 """Where a result came from: which years, markets, tickers and purchases, and at what cost."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from backtests.engine.account import Account
@@ -10,6 +12,7 @@ BEAR_FALL = 0.2
 _COSTS_SHOWN_BPS = (0, 2, 5, 10, 20, 50)
 _MOST_COST_BPS = 5000.0
 _RANDOM_DAYS = 5000
+_ROUNDING = 1e-12
 
 
 def by_year(account: Account, held: Account) -> list[Stretch]:
@@ -58,7 +61,7 @@ def by_ticker(account: Account) -> list[TickerProfit]:
 
 
 def purchases(account: Account) -> Purchases:
-    """Each long trade from open to open, beside the same ticker bought on every other day."""
+    """Each long trade at its fills before costs, beside the same ticker bought on other days."""
     tape, long = account.window.tape, account.trades["side"] > 0
     trades = account.trades[long]
     if not len(trades):
@@ -66,13 +69,15 @@ def purchases(account: Account) -> Purchases:
             accuracy=None, mean_return=None, random_accuracy=None, random_mean_return=None
         )
     starts, ends = trades["entry_bar"], account.trade_ends[long]
-    own, chance = np.empty(len(trades)), np.empty((len(trades), 2))
+    free = account.fills.copy()
+    free["price"] = free["quote"]
+    free = replace(account, fills=free).trades[long]
+    own, chance = free["exit_value"] / free["entry_value"] - 1, np.empty((len(trades), 2))
     for ticker in np.unique(trades["ticker"]):
         opens, mark = tape.open[:, ticker], tape.mark[:, ticker]
         prices = np.r_[np.where(np.isnan(opens), mark, opens), mark[-1]]
         days = np.flatnonzero(~np.isnan(opens[1:])) + 1
         mine = np.flatnonzero(trades["ticker"] == ticker)
-        own[mine] = prices[ends[mine]] / prices[starts[mine]] - 1
         lengths = ends[mine] - starts[mine]
         for length in np.unique(lengths):
             fitting = days[: max(1, days.searchsorted(len(prices) - length))]
@@ -80,7 +85,7 @@ def purchases(account: Account) -> Purchases:
             gains = prices[fitting + length] / prices[fitting] - 1
             chance[mine[lengths == length]] = (gains > 0).mean(), gains.mean()
     return Purchases(
-        accuracy=(own > 0).mean(),
+        accuracy=(own > _ROUNDING).mean(),
         mean_return=own.mean(),
         random_accuracy=chance[:, 0].mean(),
         random_mean_return=chance[:, 1].mean(),

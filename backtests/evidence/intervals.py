@@ -3,7 +3,7 @@
 import numpy as np
 
 from backtests.engine.account import Account
-from backtests.records import Intervals
+from backtests.records import AlphaBeta, Intervals
 
 _RESAMPLES = 1000
 _LEAST_BARS = 60
@@ -44,3 +44,23 @@ def bootstrap_intervals(account: Account, held: Account, seed: int) -> Intervals
     with np.errstate(all="ignore"):
         low, high = np.percentile(bootstrap.apply(figures, _RESAMPLES), [2.5, 97.5], axis=0)
     return Intervals(sharpe=(low[0], high[0]), gap=(low[1], high[1]))
+
+
+def alpha_and_beta(account: Account, held: Account) -> AlphaBeta | None:
+    """Written out, because importing statsmodels would take a third of a quick run."""
+    window = account.window
+    own, market = ((one.returns - window.cash_return)[1:] for one in (account, held))
+    if len(own) < _LEAST_BARS or account.equity.min() <= 0 or min(own.std(), market.std()) < 1e-12:
+        return None
+    terms = np.stack([np.ones(len(own)), market])
+    inverse = np.linalg.inv(terms @ terms.T)
+    weights = inverse @ (terms @ own)
+    pulls = inverse @ (terms * (own - weights @ terms))
+    lags = int(4 * (len(own) / 100) ** (2 / 9))  # Newey and West's rule of thumb
+    variances = np.square(pulls).sum(axis=1) + sum(
+        2 * (1 - lag / (lags + 1)) * np.einsum("ij,ij->i", pulls[:, lag:], pulls[:, :-lag])
+        for lag in range(1, lags + 1)
+    )
+    yearly = np.array([window.bars_per_year, 1])
+    (alpha, beta), errors = weights * yearly, np.sqrt(variances) * yearly
+    return AlphaBeta(alpha=alpha, alpha_error=errors[0], beta=beta, beta_error=errors[1], lags=lags)

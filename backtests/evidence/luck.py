@@ -9,61 +9,46 @@ from time import perf_counter
 
 import numpy as np
 
+from backtests.engine.account import Account
 from backtests.engine.pipeline import Run
-from backtests.evidence.mirror import mirrored
+from backtests.evidence.gain import Gains, Score, gains_of, own_timing_of
+from backtests.evidence.mirror import Mirror
 from backtests.parallel import Workers
 from backtests.progress import SILENT, Progress
 from backtests.records import Luck
+from backtests.text import counted
 from feeds.market import Market
 
-LEAST_TRADES, LEAST_BARS_IN_MARKET = 10, 60
+SIGNIFICANCE = 0.05
+LEAST_TRADES, LEAST_CHANGES, LEAST_BARS_IN_MARKET = 10, 20, 60
 ENOUGH_MATCHES = 10  # Besag and Clifford's early stop
-_FOUR_IN_FIVE = 1.645 + 0.842  # standard errors that a one-sided 5% test finds 80% of the time
+_MATERIAL = 0.1  # of what is usually held
 _LONG_SECONDS = 120
 _SETTLING_SECONDS = 10  # an earlier estimate would mostly measure imports and starting workers
 
 
-def timing_gains(run: Run) -> np.ndarray:
-    """Each bar's return before costs, less what the weights held earn on an average bar.
-
-    The swings of the average position are taken out too. They add up to nothing, but left in they
-    would make the statistic's scale depend on how often, and in how wild a market, it is held.
-    """
-    account = run.account
-    window, fills = account.window, account.fills
-    if not _changes_its_mind(run):
-        return np.zeros(len(window))
-    mark = window.tape.mark
-    listed = mark[:-1] > 0
-    returns = np.divide(np.diff(mark, axis=0), mark[:-1], out=np.zeros(listed.shape), where=listed)
-    trading = listed & window.market.has_bar[window.start + 1 :]
-    bars = np.maximum(trading.sum(axis=0), 1)
-    returns -= trading * (returns.sum(axis=0) / bars)
-    weights = account.weights[:-1]
-    tilts = weights - (trading * weights).sum(axis=0) / bars
-    gains = account.per_bar(
-        fills["shares"] * (mark[fills["bar"], fills["ticker"]] - fills["quote"])
-    )
-    gains[1:] += np.einsum("ij,ij->i", tilts, returns)
-    return gains
+def changes_of_weight(account: Account) -> float:
+    """The bars on which a material part of the book was traded. Less counts as a fraction."""
+    usual = np.abs(account.weights).sum() / max(account.bars_in_market, 1)
+    turnover = account.per_bar(np.abs(account.fills["shares"]) * account.fills["quote"])
+    return float(np.minimum(turnover / max(_MATERIAL * usual, 1e-12), 1).sum())
 
 
-def _changes_its_mind(run: Run) -> bool:
-    if run.targets is None:
-        tickers = run.account.fills["ticker"]
-        return len(tickers) > len(np.unique(tickers))
-    targets = run.targets.values[run.account.window.start :]
-    return bool((np.abs(np.diff(targets, axis=0)) > 0).any())
-
-
-def statistic(gains: np.ndarray) -> float:
-    spread = float(np.sqrt(np.square(gains).sum()))
-    return float(gains.sum() / spread) if spread else 0.0
-
-
-def can_be_tested(run: Run) -> bool:
-    account = run.account
-    return len(account.trades) >= LEAST_TRADES and account.bars_in_market >= LEAST_BARS_IN_MARKET
+def too_little(account: Account) -> str | None:
+    """Why the run cannot be tested, if it cannot. Many tickers bought once are one decision."""
+    trades, changes = len(account.trades), changes_of_weight(account)
+    if changes < LEAST_CHANGES and (trades < LEAST_TRADES or changes < 2):
+        return (
+            f"it made {counted(trades, 'trade')} and {counted(int(changes), 'material change')} of "
+            f"weight, and telling skill from luck takes {LEAST_TRADES} trades on different days, "
+            f"or {LEAST_CHANGES} such changes"
+        )
+    if account.bars_in_market < LEAST_BARS_IN_MARKET:
+        return (
+            "it was seldom in the market, and telling skill from luck takes "
+            f"{LEAST_BARS_IN_MARKET} or more bars there"
+        )
+    return None
 
 
 @contextmanager
@@ -75,73 +60,87 @@ def hushed() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Failure:
-    message: str
+class LuckTest:
+    """`rerun` is all that led from the market to the run: for a search, the whole search."""
+
+    rerun: Callable[[Market], Run]
+    seed: int = 0
+    reruns: int = 199
+    workers: Workers = Workers(1)  # noqa: RUF009
+    progress: Progress = SILENT
+    enough_matches: int = ENOUGH_MATCHES
+
+    def __call__(self, account: Account, held: bool = False) -> Luck:
+        """With `held`, on the mirror in which each ticker keeps its mean return."""
+        window, measure = account.window, own_timing_of if held else gains_of
+        costs = (account.trading_costs + account.borrow_costs).sum() / window.years
+        if too_little(account):
+            return Luck(cost_drag=costs)
+        gains = measure(account)
+        real, mirror = gains.score, Mirror(window.market, window.terms, held)
+        task = partial(_rerun, self.rerun, mirror, measure, [self.seed, 1 + held])
+        outcomes, matches = self._count(task, real, "Survivors' test" if held else "Luck test")
+        stopped_early = matches == self.enough_matches
+        # The rerun that ends the test is always a good one, so it would bias their mean.
+        scores = [
+            one for one in outcomes[: -1 if stopped_early else None] if isinstance(one, Score)
+        ]
+        failures = [outcome for outcome in outcomes if isinstance(outcome, str)]
+        # Means known only afterwards flatter contrarians and slight trends, in the reruns alike.
+        beyond = Score(*(real - np.nanmean(scores, axis=0))) if scores else real
+        return Luck(
+            p_value=(matches + (not stopped_early)) / (len(outcomes) + (not stopped_early)),
+            reruns=len(outcomes),
+            matches=matches,
+            failures=len(failures),
+            first_failure=failures[0] if failures else None,
+            statistic=real.statistic,
+            gain=beyond.selection + beyond.timing,
+            selection_gain=beyond.selection,
+            timing_gain=beyond.timing,
+            latest_third_gain=beyond.latest,
+            cost_drag=costs,
+            detectable_gain=gains.detectable,
+            rerun_statistics=[getattr(outcome, "statistic", None) for outcome in outcomes],
+        )
+
+    def _count(
+        self, task: Callable[[int], Score | str], real: Score, label: str
+    ) -> tuple[list[Score | str], int]:
+        done: list[Score | str] = []
+        matches, started, warned = 0, perf_counter(), False
+        outcomes = self.workers.map(task, range(self.reruns))
+        with self.progress.task(label, self.reruns) as advance, closing(outcomes):
+            for outcome in outcomes:
+                done.append(outcome)
+                # A failure matches, and so does NaN.
+                matches += isinstance(outcome, str) or not outcome.statistic < real.statistic
+                advance(1)
+                if matches == self.enough_matches:
+                    break
+                spent = perf_counter() - started
+                at_once = self.workers.count if len(done) == 1 else 1
+                most = spent / len(done) * self.reruns / at_once
+                if not warned and spent > _SETTLING_SECONDS and most > _LONG_SECONDS:
+                    warned = True
+                    self.progress.say(
+                        f"The luck test may take up to {most / 60:.0f} minutes; without an edge it "
+                        "usually stops after a tenth of that. --quick skips it."
+                    )
+        return done, matches
 
 
 def _rerun(
-    pipeline: Callable[[Market], Run], market: Market, seed: int, number: int
-) -> float | Failure:
-    mirror = mirrored(market, np.random.default_rng([seed, 1, number]))
+    rerun: Callable[[Market], Run],
+    mirror: Mirror,
+    measure: Callable[[Account], Gains],
+    seed: list[int],
+    number: int,
+) -> Score | str:
+    """The score on one mirrored market, or the error that it raised."""
+    market = mirror(np.random.default_rng([*seed, number]))
     try:
         with hushed():
-            return statistic(timing_gains(pipeline(mirror)))
+            return measure(rerun(market).account).score
     except Exception as error:
-        return Failure(f"{type(error).__name__}: {error}")
-
-
-def luck_test(
-    run: Run,
-    pipeline: Callable[[Market], Run],
-    seed: int = 0,
-    reruns: int = 199,
-    workers: Workers = Workers(1),  # noqa: B008
-    progress: Progress = SILENT,
-    enough_matches: int = ENOUGH_MATCHES,
-) -> Luck:
-    """`pipeline` is all that led from the market to `run`: for a search, the whole search."""
-    window, gains = run.account.window, timing_gains(run)
-    latest = gains[len(gains) - max(1, len(gains) // 3) :]
-    real = statistic(gains)
-    measured = Luck(
-        statistic=real,
-        timing_gain=gains.sum() / window.years,
-        cost_drag=(run.account.trading_costs + run.account.borrow_costs).sum() / window.years,
-        latest_third_gain=latest.mean() * window.bars_per_year,
-        detectable_gain=_FOUR_IN_FIVE * np.sqrt(np.square(gains).sum()) / window.years,
-    )
-    if not can_be_tested(run):
-        return measured
-
-    statistics: list[float | None] = []
-    failures: list[str] = []
-    matches, started, warned = 0, perf_counter(), False
-    outcomes = workers.map(partial(_rerun, pipeline, window.market, seed), range(reruns))
-    with progress.task("Luck test", reruns) as advance, closing(outcomes):
-        for outcome in outcomes:
-            if isinstance(outcome, Failure):
-                failures.append(outcome.message)
-            statistics.append(None if isinstance(outcome, Failure) else outcome)
-            matches += isinstance(outcome, Failure) or not outcome < real  # NaN matches too
-            advance(1)
-            if matches == enough_matches:
-                break
-            spent = perf_counter() - started
-            most = spent / len(statistics) * reruns / (workers.count if len(statistics) == 1 else 1)
-            if not warned and spent > _SETTLING_SECONDS and most > _LONG_SECONDS:
-                warned = True
-                progress.say(
-                    f"The luck test may take up to {most / 60:.0f} minutes; without an edge it "
-                    "usually stops after a tenth of that. --quick skips it."
-                )
-    done = len(statistics)
-    return measured.model_copy(
-        update={
-            "p_value": matches / done if matches == enough_matches else (matches + 1) / (done + 1),
-            "reruns": done,
-            "matches": matches,
-            "failures": len(failures),
-            "first_failure": failures[0] if failures else None,
-            "rerun_statistics": statistics,
-        }
-    )
+        return f"{type(error).__name__}: {error}"

@@ -14,7 +14,7 @@ from backtests.progress import SILENT, Progress
 from backtests.records import RandomPurchase
 from signals.compiled import compiled_in_place, inlined
 from strategies.core.inputs import NO_SCALE
-from strategies.core.rules import Changes, Desk, Rules, Tape, new_desk
+from strategies.core.rules import Changes, Desk, Rules, Tape, first_barred, new_desk
 from strategies.core.trading import Trading
 
 RUNS = 10_000
@@ -143,8 +143,20 @@ def draw(blocks: Blocks, free: int, random: np.random.Generator, runs: int) -> D
 
 
 @inlined
+def _can_be_held(blocks: Blocks, tape: Tape, ticker: int, first: int, last: int) -> bool:
+    listed = blocks.listed_from[ticker] <= first and blocks.listed_to[ticker] >= last
+    return listed and first_barred(tape, first, ticker) > last
+
+
+@inlined
 def _place(
-    blocks: Blocks, draws: Draws, run: int, placed: Changes, pool: np.ndarray, chosen: np.ndarray
+    blocks: Blocks,
+    draws: Draws,
+    run: int,
+    tape: Tape,
+    placed: Changes,
+    pool: np.ndarray,
+    chosen: np.ndarray,
 ) -> None:
     """Write one run's changes of target to `placed`. `pool` and `chosen` are scratch space."""
     busy = count = 0
@@ -159,13 +171,12 @@ def _place(
             first, last = start + 1, start + blocks.length[block]
             listed = 0
             for ticker in range(len(pool)):
-                if blocks.listed_from[ticker] <= first and blocks.listed_to[ticker] >= last:
+                if _can_be_held(blocks, tape, ticker, first, last):
                     pool[listed] = ticker
                     listed += 1
             enough = listed >= len(slots)
             for slot in slots:
-                own = chosen[slot]
-                if enough or (blocks.listed_from[own] <= first and blocks.listed_to[own] >= last):
+                if enough or _can_be_held(blocks, tape, chosen[slot], first, last):
                     pick = int(draws.picks[run, slot] * listed)
                     listed -= 1
                     chosen[slot], pool[pick] = pool[pick], pool[listed]
@@ -197,7 +208,7 @@ def _run(
     sampled: np.ndarray,
 ) -> None:
     for run in range(len(draws.order)):
-        _place(blocks, draws, run, placed, pool, chosen)
+        _place(blocks, draws, run, tape, placed, pool, chosen)
         simulate(tape, placed, rules, cash_return, elapsed_years, cash, desk, equity, fills)
         row = first + run
         scores[row, 0], scores[row, 1], scores[row, 2] = score(equity, cash_return)

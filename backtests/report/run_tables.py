@@ -125,12 +125,17 @@ def luck_facts(result: Result) -> list[Fact]:
     def yearly(value: float | None, signed: bool = True) -> str:
         return f"{percent(value, signed)} a year"
 
+    parts = [
+        Fact("Selection", yearly(luck.selection_gain), "From which tickers it held."),
+        Fact("Timing", yearly(luck.timing_gain), "From when it was more or less in the market."),
+    ]
     return [
         Fact(
-            "Timing gain",
-            yearly(luck.timing_gain),
-            "Before costs, beyond what the same exposure earns on average bars.",
+            "Gain",
+            yearly(luck.gain),
+            "Before costs, beyond what its market exposure and the average rerun earned.",
         ),
+        *parts * (len(result.data.tickers) > 1),
         Fact(
             "Latest third",
             yearly(luck.latest_third_gain),

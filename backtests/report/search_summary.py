@@ -25,7 +25,7 @@ FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
 }
 _COMPARISON_MEANINGS = {
     "Random": "The share of runs of its own trades on random days that it beat. Not a p-value.",
-    "p": "How often luck alone times this well.",
+    "p": "How often luck alone does this well.",
     "Holm p": "The same, allowing for all that were compared. An edge needs 0.05 or less.",
 }
 
@@ -203,13 +203,18 @@ def comparison_notes(comparison: ComparisonRecord) -> list[Fact]:
         notes = list(cell.data.notes) if cell.data else []
         if cell.tuning and (others := cell.tuning.configurations - ran[cell.ticker]) > 0:
             notes.append(
-                f"./runs holds {counted(others, 'other configuration')} for this data. Holm's p "
+                f"Also tried on this data: {counted(others, 'other configuration')}. Holm's p "
                 "leaves them out, and each run's own report allows for them."
             )
         for note in notes:
             noted.setdefault(note, {})[cell.ticker] = None
     return [
         *(Fact("Failed", f"{', '.join(names)}: {error}") for error, names in failed.items()),
+        *(
+            Fact("Unproven", f"{cell.strategy} on {cell.ticker}. {cell.verdict_text}")
+            for cell in comparison.cells
+            if cell.verdict == "unproven"
+        ),
         *(Fact(subject(list(tickers)), note) for note, tickers in noted.items()),
     ]
 

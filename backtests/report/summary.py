@@ -19,6 +19,7 @@ from backtests.text import MISSING, counted, number, percent, stamp
 
 VERDICT_LABELS: dict[Verdict, str] = {
     "edge": "Edge",
+    "unproven": "Unproven",
     "eaten_by_costs": "Eaten by costs",
     "no_evidence": "No evidence",
     "too_few_trades": "Too few trades",
@@ -174,7 +175,7 @@ def luck_evidence(record: RunRecord) -> list[Fact]:
     if luck.p_value is not None:
         text = (
             f"p = {luck.p_value:.2g}: {luck.matches:,} of {counted(luck.reruns, 'rerun')} on "
-            "mirrored markets timed as well or better"
+            "mirrored markets did as well or better"
         )
         if luck.p_adjusted is not None:
             text += f"; p = {luck.p_adjusted:.2g} allowing for all that were compared"
@@ -190,6 +191,14 @@ def luck_evidence(record: RunRecord) -> list[Fact]:
             ranges.append(f"gap to buy-and-hold {gain(gap[0])} to {gain(gap[1])} a year")
         if ranges:
             facts.append(Fact("95% intervals", "; ".join(ranges), meaning))
+    if line := record.alpha_beta:
+        text = (
+            f"alpha {gain(line.alpha)} a year (error {percent(line.alpha_error)}) and beta "
+            f"{number(line.beta)} (error {number(line.beta_error)}) against buy-and-hold, after "
+            "costs, with Newey-West errors; no part of the verdict"
+        )
+        meaning = "A regression. It allows for neither the training nor any search."
+        facts.append(Fact("Alpha and beta", text, meaning))
     return facts
 
 
@@ -220,7 +229,7 @@ def _purchases(bought: Purchases) -> Fact:
     rose = f"{percent(bought.accuracy)} rose (random days: {percent(bought.random_accuracy)})"
     own, chance = (percent(x, True, 2) for x in (bought.mean_return, bought.random_mean_return))
     text = f"{rose}; mean return before costs {own} (random days: {chance})"
-    return Fact("Purchases", text, "Long trades, open to open, beside random days held as long.")
+    return Fact("Purchases", text, "Long trades, at their fills, beside random days held as long.")
 
 
 def _break_even(costs: BreakEven) -> str:

@@ -19,6 +19,7 @@ from backtests.text import counted, printable
 
 VERDICT_COLOURS: dict[Verdict, str] = {
     "edge": "green",
+    "unproven": "blue",
     "eaten_by_costs": "magenta",
     "no_evidence": "yellow",
     "too_few_trades": "cyan",

@@ -1,6 +1,7 @@
 """Several strategies on several tickers, with verdicts that allow for having tried them all."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -11,8 +12,7 @@ import numpy as np
 
 from backtests.engine.pipeline import Pipeline, Run
 from backtests.errors import InputError
-from backtests.evidence.luck import can_be_tested, hushed
-from backtests.evidence.verdict import SIGNIFICANCE, verdict_of
+from backtests.evidence.luck import SIGNIFICANCE, hushed, too_little
 from backtests.options import Options, checked
 from backtests.origin import origin_of, versions
 from backtests.preparation import pipeline_for, workers_for
@@ -32,6 +32,7 @@ from backtests.search.entrants import (
 )
 from backtests.search.records import CellRecord
 from backtests.text import counted, stamp
+from backtests.tries import configuration_of, remember
 from feeds.market import Market
 from signals.base import UniverseSignal
 
@@ -66,27 +67,21 @@ class Contest:
         )
 
     def judged(self, progress: Progress = SILENT) -> Comparison:
+        ran = {key: cell for key, cell in self.cells.items() if isinstance(cell, Measured)}
         if self.options["quick"]:
-            return self.comparison
-        outcomes: dict[Key, Result | Failure] = {}
-        for number, (key, cell) in enumerate(self.cells.items(), 1):
-            label = f"{' on '.join(key)} ({number} of {len(self.cells)})"
-            outcomes[key] = (
-                cell if isinstance(cell, Failure) else cell.judged(_Named(progress, label))
-            )
-        tested = {
-            key: result
-            for key, result in outcomes.items()
-            if isinstance(result, Result) and result.luck.p_value is not None
+            return self._summed_up(self.cells | {key: ran[key].with_tuning() for key in ran})
+        tests = {
+            key: cell.luck_test(_Named(progress, f"{' on '.join(key)} ({number} of {len(ran)})"))
+            for number, (key, cell) in enumerate(ran.items(), 1)
         }
-        adjusted = holm([result.luck["p_value"] for result in tested.values()])
-        for (key, result), p_value in zip(tested.items(), adjusted, strict=True):
-            luck = result.luck.model_copy(update={"p_adjusted": p_value})
-            verdict, text = verdict_of(luck, result.metrics, result.buy_and_hold)
-            outcomes[key] = result.updated(luck=luck, verdict=verdict, verdict_text=text)
-        return self._summed_up(outcomes)
+        lucks = {key: test(ran[key].run.account) for key, test in tests.items()}
+        tested = {key: luck.p_value for key, luck in lucks.items() if luck.p_value is not None}
+        for key, p_value in zip(tested, holm(list(tested.values())), strict=True):
+            lucks[key] = lucks[key].model_copy(update={"p_adjusted": p_value})
+        judged = {key: cell.concluded(lucks[key], tests[key]) for key, cell in ran.items()}
+        return self._summed_up(self.cells | judged)
 
-    def _summed_up(self, outcomes: dict[Key, Result | Failure]) -> Comparison:
+    def _summed_up(self, outcomes: dict[Key, Any]) -> Comparison:
         results = {key: result for key, result in outcomes.items() if isinstance(result, Result)}
         cells: list[CellRecord] = []
         for (strategy, ticker), outcome in outcomes.items():
@@ -147,7 +142,9 @@ def measure_all(
             starts[ticker] = max(starts[ticker], trial.run.account.window.start)
     trials = {key: _attempt(_from_row, trial, starts[key[1]]) for key, trial in trials.items()}
 
-    tested = sum(isinstance(one, _Trial) and can_be_tested(one.run) for one in trials.values())
+    tested = sum(
+        isinstance(one, _Trial) and not too_little(one.run.account) for one in trials.values()
+    )
     raised = (
         options
         if options["quick"]
@@ -161,7 +158,21 @@ def measure_all(
             cells[label, ticker] = _attempt(_measured, trial, entrants[label], source, own)
             advance(1)
     _report_failures(cells, progress)
-    return Contest(cells, raised, _origin(list(loaded.values()), data, options))
+    origin = _origin(list(loaded.values()), data, options)
+    return Contest(_tried_together(cells, origin), raised, origin)
+
+
+def _tried_together(cells: dict[Key, Any], origin: Origin) -> dict[Key, Any]:
+    """Holm's p allows for them all. They count under the start that the user asked for."""
+    own, start = defaultdict(set), {"start": origin.options.get("start")}
+    ran = {key: cell for key, cell in cells.items() if isinstance(cell, Measured)}
+    for result in (cell.result for cell in ran.values()):
+        own[result.data.sha256].add(configuration_of(result, options=result.origin.options | start))
+    for sha256, configurations in own.items():
+        remember(sha256, configurations.copy)
+    return cells | {
+        key: replace(cell, own=own[cell.result.data.sha256].copy) for key, cell in ran.items()
+    }
 
 
 def reruns_for(tests: int) -> int:
@@ -244,11 +255,15 @@ def _verdict(results: dict[Key, Result]) -> tuple[Verdict, str]:
     allowing = f"allowing for the {tested} tested"
     return verdict, {
         "edge": f"Probably skill, even {allowing}: {named}.",
+        "unproven": (
+            f"Not proven. Luck is beaten, {allowing}, but something else would explain that as "
+            f"well: {named}."
+        ),
         "eaten_by_costs": (
-            f"None is worth trading at these costs. Timing beats luck, {allowing}, but costs take "
+            f"None is worth trading at these costs. Luck is beaten, {allowing}, but costs take "
             f"the gain: {named}."
         ),
-        "no_evidence": f"Do not count on any of them: {allowing}, no timing can be told from luck.",
+        "no_evidence": f"Do not count on any of them: {allowing}, no gain can be told from luck.",
         "too_few_trades": "Too little to judge: none traded often enough to be tested for luck.",
         "not_tested": "Not tested for luck, so do not rely on the ranking yet.",
     }[verdict]

@@ -1,7 +1,6 @@
 """The result of a comparison: a table of cells, and the whole run behind each."""
 
 import os
-from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,12 +10,6 @@ from pydantic import Field, SkipValidation
 
 from backtests.parallel import Workers
 from backtests.result import Result
-from backtests.search.history import (
-    configuration_of,
-    configurations_tried,
-    tuning_of,
-    write_configurations,
-)
 from backtests.search.records import CellRecord, ComparisonRecord
 from backtests.storage import RESULT_FILE, json_text, output_folder, write_csv, write_json
 
@@ -36,31 +29,6 @@ class Comparison(ComparisonRecord):
     def to_json(self) -> str:
         return json_text(self)
 
-    def configurations(self) -> dict[str, set[str]]:
-        """By the fingerprint of the data. They count under the start that the user asked for."""
-        found, start = defaultdict(set), self.origin.options.get("start")
-        for result in self.results.values():
-            options = result.origin.options | {"start": start}
-            found[result.data.sha256].add(configuration_of(result, options=options))
-        return found
-
-    def with_tuning(self) -> "Comparison":
-        """Say beside each verdict what else the runs folder has tried on that cell's data."""
-        own, results = self.configurations(), {}
-        others = {sha256: len(configurations_tried(sha256) - own[sha256]) for sha256 in own}
-        for key, result in self.results.items():
-            sha256 = result.data.sha256
-            results[key] = result.updated(
-                tuning=tuning_of(result.luck, len(own[sha256]), others[sha256])
-            )
-        cells = [
-            cell.model_copy(update={"tuning": results[cell.strategy, cell.ticker].tuning})
-            if cell.error is None
-            else cell
-            for cell in self.cells
-        ]
-        return self.model_copy(update={"results": results, "cells": cells})
-
     def save(
         self, folder: str | os.PathLike[str], report: bool | None = None, jobs: int | None = None
     ) -> Path:
@@ -69,7 +37,6 @@ class Comparison(ComparisonRecord):
         with output_folder(Path(folder)) as draft:
             write_json(self, draft / RESULT_FILE)
             write_csv(self.table, draft / "compare.csv")
-            write_configurations(draft, self.configurations())
             runs = [
                 (self.results[cell.strategy, cell.ticker], draft / cell.folder)
                 for cell in self.cells

@@ -6,6 +6,7 @@ from backtests.records import (
     FORMAT,
     Charges,
     Data,
+    Doubt,
     Luck,
     Metrics,
     Number,
@@ -65,6 +66,7 @@ class CellRecord(Record):
     folder: str | None = None  # of its own run, inside the comparison's
     verdict: Verdict | None = None
     verdict_text: str | None = None
+    doubts: list[Doubt] = []  # noqa: RUF012
     params: dict[str, Any] | None = None
     data: Data | None = None
     window: Period | None = None

@@ -1,6 +1,6 @@
 """The result of a sweep: a run's, for the walk-forward choice, and the search behind it."""
 
-from functools import cached_property
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -8,9 +8,9 @@ from pydantic import Field, SkipValidation
 
 from backtests.result import Result
 from backtests.search.grid import Grid
-from backtests.search.history import configuration_of, write_configurations
 from backtests.search.records import SearchRecord
 from backtests.storage import write_csv
+from backtests.tries import Configuration, write_swept
 
 
 class SweepResult(Result):
@@ -20,17 +20,14 @@ class SweepResult(Result):
     search: SearchRecord
     table: pd.DataFrame = Field(exclude=True)
     grid: SkipValidation[Grid] = Field(exclude=True)
-
-    @cached_property
-    def configurations(self) -> set[str]:
-        return {configuration_of(self, plugin.record()) for plugin in self.grid.plugins()}
+    swept: SkipValidation[Callable[[], set[Configuration]]] = Field(exclude=True)
 
     def write_files(self, folder: Path, report: bool | None = None) -> None:
         from backtests.report.search_pages import CHOICE_PAGE, sweep_page, write_heat_maps
 
         super().write_files(folder, report)
         write_csv(self.table, folder / "sweep.csv")
-        write_configurations(folder, {self.data.sha256: self.configurations})
+        write_swept(folder, self, self.swept())
         write_heat_maps(self, folder)
         if (page := folder / "report.html").exists():
             page.rename(folder / CHOICE_PAGE)

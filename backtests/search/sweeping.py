@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Unpack, cast
 
 import numpy as np
@@ -33,6 +34,7 @@ from backtests.search.sweep_result import SweepResult
 from backtests.search.switching import trade_in_turn
 from backtests.search.walk import Found, Search, extremes
 from backtests.text import counted, stamp
+from backtests.tries import Configuration, configuration_of, remember
 from feeds.market import Market
 from strategies.core.discovery import load_plugin
 from strategies.core.parameters import plain
@@ -68,7 +70,7 @@ class Searched:
     workers: ResumingWorkers
 
     def judged(self, progress: Progress = SILENT) -> SweepResult:
-        result = replace(self.measured, result=self.result).judged(progress, self.workers)
+        result = self.measured.judged(progress, self.workers)
         stage, scan = self.found.stage, self.found.scan
         record = self.result.search
         if len(stage.periods) and record.combinations > 1:
@@ -86,7 +88,7 @@ class Searched:
                     ),
                 }
             record = record.model_copy(update=update)
-        return cast(SweepResult, result.updated(search=record))
+        return cast(SweepResult, result).updated(search=record)
 
 
 def search_grid(
@@ -123,10 +125,29 @@ def search_grid(
         )
     fields["notes"] = [*_notes(selection, found), *fields["notes"]]
     record = _record(selection, search, found, measured.held, options["where"])
+    swept = _Swept(grid, {"strategy": grid.plugin.name, "origin": origin})
+    remember(market.sha256, swept)
     result = SweepResult.model_construct(
-        **fields, search=record, table=_table(grid, found), grid=grid
+        **fields, search=record, table=_table(grid, found), grid=grid, swept=swept
     )
-    return Searched(result, replace(measured, rerun=search), found, workers)
+    return Searched(
+        result, replace(measured, result=result, rerun=search, own=swept), found, workers
+    )
+
+
+@dataclass(frozen=True)
+class _Swept:
+    """Lists a grid's configurations when it is first asked: a large one takes seconds."""
+
+    grid: Grid
+    record: dict[str, Any]
+
+    def __call__(self) -> set[Configuration]:
+        return self._all
+
+    @cached_property
+    def _all(self) -> set[Configuration]:
+        return {configuration_of(self.record, plugin.record()) for plugin in self.grid.plugins()}
 
 
 def _guard(search: Search, found: Found, market: Market, quick: bool) -> None:

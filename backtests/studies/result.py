@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from backtests import storage, text
-from backtests.records import FORMAT, Record
+from backtests.records import Record
 from backtests.studies.wording import p_text
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ class StudyResult:
     seed: int
     data: StudyData
     findings: Findings
-    format: int = FORMAT
+    format: int = 1
     kind: str = "study"
 
     @property

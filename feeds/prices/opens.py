@@ -4,40 +4,67 @@ import re
 
 import numpy as np
 
-from feeds.intervals import Interval
-from feeds.prices.quotes import Quotes, Tally
+from feeds.intervals import DAY, Interval
+from feeds.prices.quotes import Quotes, Tally, steps
 
-_TRAILING_BARS = 50
-_FEWEST_BARS = 10
-_STALE_SHARE = 0.8
+_TRAILING_BARS, _TRAILING_BREAKS, _BOUNCE_BARS = 50, 10, 1000
+_STALE_SHARE, _FEWEST_REPEATS = 0.3, 8
+_BOUNCE_ERRORS = 4
 _CURRENCY = "(?:USD[TC]?|EUR|GBP|JPY|CHF|CAD|AUD|NZD|XAU|BTC|ETH)"
 _ROUND_THE_CLOCK = rf".+=X|[A-Z0-9]+-{_CURRENCY}|{_CURRENCY}[/_]?{_CURRENCY}\d*"
 
 
 def without_stale_opens(quotes: Quotes, tally: Tally) -> Quotes:
-    """Clear `true_open` where most of the trailing bars are flat or open at the last close.
+    """Clear `true_open` where many of the trailing bars are flat or open at the last close.
 
-    A market that never shuts really does open at its last close. It has no breaks, or it gaps
-    over them, so a stretch is stale only if its opens repeat after weekends too.
+    The whole stretch goes: its other opens are the trades on the far side of the spread, and
+    filling at those alone would pay a trend follower for nothing.
+
+    A market that is still trading really does open at its last close. So repeats count only if
+    they come after nights and weekends too, or if the closes bounce between bid and ask.
     """
-    if Interval.of(quotes.stamps).is_intraday or not quotes.values["true_open"].any():
+    values = quotes.values
+    if not values["true_open"].any():
         return quotes
-    high, low, close = (quotes.values[role] for role in ("high", "low", "close"))
-    repeats = np.zeros(len(quotes), bool)
-    if not re.fullmatch(_ROUND_THE_CLOCK, quotes.ticker.upper()):
-        repeats[1:] = np.abs(quotes.values["open"][1:] / close[:-1] - 1) < 1e-6
-    after_break = np.diff(quotes.stamps, prepend=quotes.stamps[0]) > np.timedelta64(1, "D")
-    bars = np.minimum(np.arange(len(quotes)), _TRAILING_BARS)
-    is_flat = high == low
-    stale = _trailing(repeats | is_flat) >= _STALE_SHARE * np.maximum(bars, _FEWEST_BARS)
-    stale &= _trailing((repeats | is_flat) & after_break) * 2 > _trailing(after_break)
-    stale &= quotes.values["true_open"]
-    tally.add("Opens only repeat a close on {}, so orders fill at the close", quotes, stale)
-    return quotes.having(true_open=quotes.values["true_open"] & ~stale)
+    is_flat = repeats = values["high"] == values["low"]
+    repeats = repeats | np.r_[False, np.abs(values["open"][1:] / values["close"][:-1] - 1) < 1e-6]
+    stale = _common(repeats, _TRAILING_BARS, _FEWEST_REPEATS) & values["true_open"]
+    if not stale.any():
+        return quotes
+    never_shuts = re.fullmatch(_ROUND_THE_CLOCK, quotes.ticker.upper())
+    after_breaks = _common_after_breaks(is_flat if never_shuts else repeats, quotes.stamps)
+    stale &= after_breaks | _bounces(values["close"])
+    tally.add("Opens often only repeat a close, so orders fill at the close on {}", quotes, stale)
+    return quotes.having(true_open=values["true_open"] & ~stale)
 
 
-def _trailing(marks: np.ndarray) -> np.ndarray:
-    """How many of the bars up to each one are marked. Later bars never count."""
+def _common(marks: np.ndarray, rows: int, fewest: int) -> np.ndarray:
+    seen = np.minimum(np.arange(1, len(marks) + 1), rows)
+    return _trailing(marks, rows) >= np.maximum(_STALE_SHARE * seen, fewest)
+
+
+def _common_after_breaks(marks: np.ndarray, stamps: np.ndarray) -> np.ndarray:
+    bar = Interval.of(stamps)
+    usual = min(3 * bar.length, DAY).to_timedelta64()
+    follows_break = np.diff(stamps, prepend=stamps[0]) > usual
+    return np.r_[False, _common(marks[follows_break], _TRAILING_BREAKS, 1)][follows_break.cumsum()]
+
+
+def _bounces(close: np.ndarray) -> np.ndarray:
+    """Whether the moves up to each bar undo one another far more than chance allows.
+
+    That takes some hundred bars to show, so the first ones are judged together.
+    """
+    moves = np.log(steps(close))
+    undone = np.r_[0.0, -moves[1:] * moves[:-1]]
+    error = np.sqrt(np.maximum(_trailing(undone**2, _BOUNCE_BARS), 0))
+    bounces = _trailing(undone, _BOUNCE_BARS) > _BOUNCE_ERRORS * error + 1e-12
+    bounces[:_BOUNCE_BARS] = bounces[:_BOUNCE_BARS][-1]
+    return bounces
+
+
+def _trailing(marks: np.ndarray, rows: int) -> np.ndarray:
+    """The sum over the rows up to each one. Later rows never count."""
     counts = np.cumsum(marks)
-    counts[_TRAILING_BARS:] -= counts[:-_TRAILING_BARS].copy()
+    counts[rows:] -= counts[:-rows].copy()
     return counts

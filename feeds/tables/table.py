@@ -32,6 +32,7 @@ class Table:
     line_word: str = "line"
     has_header: bool = True
     unreadable: dict[str, pd.Series] = field(default_factory=dict)  # text among numbers, by line
+    empty: tuple[str, ...] = ()  # columns that were dropped for holding nothing
 
 
 def read_table(
@@ -39,11 +40,13 @@ def read_table(
     *,
     date_format: str | None = None,
     columns: Columns = None,
+    dated: bool = True,
 ) -> Table:
     """Read CSV, TSV, xlsx, Parquet or ARFF, packed or not, or a DataFrame.
 
     `date_format` is a `strptime` format. `columns` names every column in order
-    ("date,close,-,volume"), or gives roles to some ("date=Day,close=Last").
+    ("date,close,-,volume"), or gives roles to some ("date=Day,close=Last"). With `dated` off,
+    no column becomes the index.
     """
     if isinstance(source, pd.DataFrame | pd.Series):
         name, path = "the DataFrame", None
@@ -60,7 +63,7 @@ def read_table(
             split_text(content, columns, date_format) if is_text else _frame_cells(content, columns)
         )
         del content
-        return _understand(cells, name, kind, date_format, "line" if is_text else "row")
+        return _understand(cells, name, kind, date_format, "line" if is_text else "row", dated)
     except InputError as error:
         raise InputError(f"Cannot read {name}: {error}") from None
 
@@ -101,7 +104,7 @@ def _plain(cells: pd.Series) -> pd.Series:
 
 
 def _understand(
-    cells: Cells, name: str, kind: str, date_format: str | None, line_word: str
+    cells: Cells, name: str, kind: str, date_format: str | None, line_word: str, dated: bool
 ) -> Table:
     frame, notes = cells.frame, []
     understood = {"format": ", ".join(filter(None, (kind, cells.how)))}
@@ -122,7 +125,7 @@ def _understand(
             notes.append(f"Dropped {counted(inner, 'empty row')}.")
         frame = frame[in_use]
 
-    found = find_dates(frame, date_format)
+    found = find_dates(frame, date_format) if dated else None
     body = frame.drop(columns=list(found.columns)) if found else frame
     typed, unreadable, marks = _type_columns(body, cells.usual_mark, notes)
     if marks:
@@ -163,7 +166,7 @@ def _understand(
     ]
     return Table(
         typed, tuple(notes), rows_above, understood, name, lines, line_word, cells.has_header,
-        unreadable,
+        unreadable, tuple(empty),
     )  # fmt: skip
 
 

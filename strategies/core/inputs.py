@@ -1,5 +1,7 @@
 """Turns a market, targets and settings into the arrays that the trading rules read."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -16,6 +18,7 @@ DELISTING_BARS = 5  # fewer missing bars at the end may be a holiday
 VOLATILITY_BARS = 60
 _LEAST_VOLATILITY_BARS = 20
 NO_SCALE = np.empty((0, 0))
+_NEVER_BARRED = np.empty((0, 0), np.int64)
 
 
 def tape_of(market: Market, start: int = 0) -> Tape:
@@ -28,7 +31,22 @@ def tape_of(market: Market, start: int = 0) -> Tape:
         given_up = market.last_rows + DELISTING_BARS
         delisted_at = np.where(given_up < len(market), given_up - start, NEVER)
     arrays = (writable(array[start:]) for array in (*prices, mark, market.unadjusted))
-    return Tape(*arrays, delisted_at=delisted_at)  # type: ignore[misc]
+    return Tape(*arrays, delisted_at, _barred_at(market, start))  # type: ignore[call-arg]
+
+
+def _barred_at(market: Market, start: int) -> np.ndarray:
+    if market.members is None or market.members.all():
+        return _NEVER_BARRED
+    allowed = np.vstack([market.members[start], market.members[start:-1]])  # by the close before
+    bars = np.where(allowed, NEVER, np.arange(len(allowed))[:, None])
+    return np.ascontiguousarray(np.minimum.accumulate(bars[::-1])[::-1])
+
+
+def holdable(market: Market) -> np.ndarray:
+    """Dates x tickers: the members that have been listed, and not yet given up."""
+    listed = np.logical_or.accumulate(market.has_bar, axis=0)
+    listed &= np.arange(len(market))[:, None] < market.last_rows + DELISTING_BARS
+    return listed if market.members is None else listed & market.members
 
 
 def writable(array: np.ndarray) -> np.ndarray:
@@ -66,12 +84,18 @@ def first_target(targets: Targets, trading: Trading) -> int | None:
 
 def changes_of(targets: Targets, trading: Trading, market: Market, start: int) -> Changes:
     """The changes of target from row `start` on. The account starts flat."""
+    if market.members is not None:
+        targets = replace(targets, values=np.where(market.members, targets.values, 0.0))
     values, scale = targets.values, NO_SCALE
     if trading.target_volatility:
         volatility = _trailing_volatility(market)
         values = np.where(np.isnan(volatility), np.nan, values)
         ratio = trading.target_volatility / np.maximum(volatility, trading.target_volatility)
         scale = writable(ratio[start:])
+    if targets.share < 1 and market.members is not None and not market.members.all():
+        # The members of the day share the account, and not all that ever were one.
+        count = np.maximum(holdable(market)[start:].sum(axis=1, keepdims=True), 1)
+        scale = (scale if len(scale) else np.ones(values[start:].shape)) / (targets.share * count)
     lowest = -1.0 if trading.allow_short else 0.0
     if targets.share * values.shape[1] * trading.size > 1 + 1e-9:
         values = values / np.maximum(gross_weight(targets, trading), 1.0)[:, None]

@@ -112,7 +112,7 @@ def describe(error: ValidationError) -> str:
 def plain(value: Any) -> Any:
     """`value` as JSON can hold it, for the run record."""
     if isinstance(value, BaseModel):
-        return {name: plain(item) for name, item in value}
+        return {name: plain(item) for name, item in value if name != "known_from" or item}
     if isinstance(value, tuple | list):
         return [
             {"class": type(item).__name__, **plain(item)}

@@ -5,15 +5,19 @@ import inspect
 import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 import backtrader as bt
+import pandas as pd
 from pydantic import BaseModel
 
 from feeds.errors import InputError
+from feeds.options import parse_date
 from signals.base import Signal, UniverseSignal
 from signals.targets import AnySignal
 from strategies.core.parameters import plain, replace_paths, resolve_name, validated, walk_fields
+from strategies.core.reach import fingerprint
 from strategies.core.source import Source
 from strategies.core.strategy import SignalStrategy
 from strategies.core.trading import Trading
@@ -39,6 +43,7 @@ class Plugin:
         is_class = isinstance(thing, type)
         kind: Any = thing if is_class else type(thing)
         name = name or kind.__name__
+        origin["source_sha256"] = origin.get("source_sha256") or fingerprint(kind)
         description = inspect.cleandoc(kind.__doc__ or "").partition("\n")[0]
         if issubclass(kind, Signal | UniverseSignal):
             signal = validated(kind, {}, name) if is_class else thing
@@ -76,6 +81,20 @@ class Plugin:
             for kind in own_classes
             for name, value in vars(kind).items()
         )
+
+    @cached_property
+    def known_from(self) -> pd.Timestamp | None:
+        """The latest `known_from` of its signals, or of a backtrader class's `params`."""
+        days = (
+            parse_date(value, "known_from").normalize()
+            for path, (value, _) in self.parameters().items()
+            if path.endswith(".known_from") and value is not None
+        )
+        return max(days, default=None)
+
+    @property
+    def first_unseen_day(self) -> pd.Timestamp | None:
+        return self.known_from and self.known_from + pd.Timedelta(days=1)
 
     def parameters(self) -> dict[str, tuple[Any, str]]:
         """The value and description of everything that `--param` can set, by full path."""

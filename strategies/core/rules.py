@@ -11,8 +11,10 @@ import numpy as np
 
 from signals.compiled import compiled_in_place, inlined
 
-REASONS = ("signal", "stop_loss", "trailing_stop", "take_profit", "delisted", "ruin", "open")
-SIGNAL, STOP_LOSS, TRAILING_STOP, TAKE_PROFIT, DELISTED, RUIN, STILL_OPEN = range(len(REASONS))
+REASONS = (
+    "signal", "stop_loss", "trailing_stop", "take_profit", "delisted", "not_member", "ruin", "open",
+)  # fmt: skip
+SIGNAL, STOP_LOSS, TRAILING_STOP, TAKE_PROFIT, DELISTED, NOT_MEMBER, RUIN, STILL_OPEN = range(8)
 
 NEVER = np.iinfo(np.int64).max
 _SHAVE = 1 - 1e-12  # without it, rounding gets an all-in order rejected
@@ -28,6 +30,8 @@ class Tape(NamedTuple):
     mark: np.ndarray  # the latest close; 0 before the first
     unadjusted: np.ndarray
     delisted_at: np.ndarray  # for each ticker, the bar on which it is given up, or NEVER
+    # From each bar on, the first at whose open the ticker is no member. Empty if all may be held.
+    barred_at: np.ndarray
 
 
 class Changes(NamedTuple):
@@ -185,6 +189,11 @@ def _worth(shares: np.ndarray, opens: np.ndarray, marks: np.ndarray) -> tuple[fl
 
 
 @inlined
+def first_barred(tape: Tape, bar: int, ticker: int) -> int:
+    return tape.barred_at[bar, ticker] if len(tape.barred_at) else NEVER
+
+
+@inlined
 def _quote(tape: Tape, bar: int, ticker: int) -> float:
     price = tape.open[bar, ticker]
     return tape.mark[bar - 1, ticker] if np.isnan(price) else price
@@ -247,6 +256,9 @@ def _reduction(
     if desk.progress[0].ruined:
         entry.side = entry.target = entry.acted_on = 0.0
         return -held, RUIN
+    if first_barred(tape, bar, ticker) == bar:
+        entry.side, entry.acted_on, entry.free_at = 0.0, entry.target, 0
+        return -held, NOT_MEMBER
 
     weight = 0.0 if entry.stopped_side else entry.target
     due = bar >= entry.free_at and weight != entry.acted_on
@@ -348,7 +360,9 @@ def _next_look(bar: int, ticker: int, tape: Tape, rules: Rules, desk: Desk) -> i
     guarded = rules.stop_loss or rules.take_profit or rules.trailing_stop
     if entry.side < 0 or (entry.side and (guarded or desk.progress[0].ruined)):
         return bar + 1
-    wake = tape.delisted_at[ticker] if entry.side else NEVER
+    wake = NEVER
+    if entry.side:
+        wake = min(tape.delisted_at[ticker], max(first_barred(tape, bar, ticker), bar + 1))
     if entry.target != entry.acted_on and entry.target * entry.stopped_side <= 0:
         return min(wake, max(bar + 1, entry.free_at))
     return bar + 1 if entry.stopped_side and entry.target * entry.stopped_side <= 0 else wake

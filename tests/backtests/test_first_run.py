@@ -44,6 +44,13 @@ def test_compiling_is_announced_once_and_not_on_the_next_run(new_process):
     assert new_process() == (11, "")
 
 
+def test_an_edit_to_a_constant_in_another_file_is_noticed(new_process):
+    Path("outer.py").write_text(OUTER.replace("inner()", "STEP").replace(", inner", ", STEP"))
+    for step in (1, 2):
+        Path("inner.py").write_text(f"{INNER}STEP = {step}\n")
+        assert new_process()[0] == 10 + step
+
+
 def test_an_edit_to_a_kernel_in_another_file_is_noticed(new_process):
     new_process()
     Path("inner.py").write_text(INNER.replace("return 1", "return 2"))

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from backtests import InputError, backtest
+from backtests import InputError, backtest, list_runs
 from backtests.origin import read_record
 from backtests.result import Result
 from feeds import load_market, simulate_bars
@@ -31,7 +31,7 @@ def test_the_headline_command_twice_gives_the_same_files(cli):
     assert contents(folder) == contents("again")
 
     record = json.loads((folder / "result.json").read_text(), parse_constant=pytest.fail)
-    assert (record["format"], record["engine"]) == (1, "backtrader")
+    assert (record["format"], record["engine"]) == (2, "backtrader")
     assert record["random_purchase"]["runs"] == 10_000 and 0 < record["luck"]["p_value"] <= 1
     equity, trades, signals = (
         pd.read_csv(folder / f"{n}.csv") for n in ("equity", "trades", "signals")
@@ -160,12 +160,19 @@ def test_from_repeats_a_run_or_says_what_changed(cli):
     assert re.search("data changed.*source changed", cli("run", "--from", "first").err)
 
 
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(holds(whole[key], value) for key, value in part.items())
+    return whole == part
+
+
 @pytest.mark.parametrize(
     "folder", sorted(Path(__file__).with_name("stored").glob("run-*")), ids=str
 )
 def test_a_stored_run_of_every_format_opens_whole_and_repeats(cli, folder):
     stored = json.loads((folder / "result.json").read_text())
-    assert json.loads(read_record(folder).model_dump_json()).items() >= stored.items()
+    assert holds(json.loads(read_record(folder).model_dump_json()), stored)
+    assert list_runs(folder)[0].verdict == stored["verdict"]
     repeated = json.loads(cli("run", "--from", folder, "--json").out)
     assert repeated["metrics"] == approx(stored["metrics"])
 
@@ -223,3 +230,11 @@ def test_a_run_repeats_from_another_folder_and_with_its_luck_test(cli, monkeypat
     assert json.loads(cli("run", "--from", folder, "--no-quick", "--json", "--jobs", 1).out)[
         "luck"
     ]["reruns"]
+
+
+def test_stored_sweeps_and_comparisons_are_listed_and_count_as_tries(cli):
+    shutil.copytree(Path(__file__).with_name("stored"), "runs")
+    assert {run.kind for run in list_runs()} == {"run", "sweep", "compare"}
+    arguments = ("--strategy", "sma_cross", "--ticker", "MSFT", "--end", "2000-09-30", "--quick")
+    out = cli("run", *arguments, "--param", "fast=2", "--param", "slow=5", "--json").out
+    assert json.loads(out)["tuning"]["configurations"] == 3  # fast=2, fast=3 and buy_and_hold

@@ -99,3 +99,63 @@ def test_the_date_format_settles_an_extra_too():
     Path("m.csv").write_text("date,m\n01/01/2020,1\n01/02/2020,2\n01/03/2020,3\n")
     market = load_market(DAILY, extra="x=m.csv:1d", date_format="%d/%m/%Y")
     assert market.bars()["x.m"]["2020-03-02"] == 2
+
+
+def figures(rule, count=24, seed=0):
+    values = np.random.default_rng(seed).normal(100, 5, count)
+    return pd.Series(values, pd.date_range("2015-01-01", periods=count, freq=rule), name="value")
+
+
+LONG = counting("2015-01-01", 1500, "B", "close")
+
+
+@pytest.mark.parametrize("rows", ["B", "D"])
+@pytest.mark.parametrize("name", ["value", "close"])
+@pytest.mark.parametrize(
+    ("rule", "word"),
+    [("MS", "month"), ("ME", "month"), ("QS", "quarter"), ("QE", "quarter"), ("W-FRI", "week")],
+)
+def test_a_figure_filled_forward_is_known_no_sooner_than_the_figure(rule, word, name, rows):
+    given = figures(rule).rename(name)
+    days = pd.date_range(given.index[0], given.index[-1] + pd.Timedelta(days=5), freq=rows)
+    filled = given.reindex(days, method="ffill")
+    with pytest.raises(InputError, match=f"is {word}ly, slower than the daily bars"):
+        load_market(LONG, extra={"x": filled})
+    plain, found = (
+        load_market(LONG, extra={"x": (series, "10d")}).bars()[f"x.{name}"]
+        for series in (given, filled)
+    )
+    later = plain.index > given.index[2] + pd.Timedelta(days=10)
+    pd.testing.assert_series_equal(found[later], plain[later])
+
+
+@pytest.mark.parametrize(
+    ("series", "bars", "word"),
+    [
+        (figures("ME").resample("B").bfill(), LONG, "monthly"),
+        (figures("QS").resample("MS").ffill(), LONG, "quarterly"),
+        ((figures("MS", 60) > 105).astype(float).resample("D").ffill(), LONG, "monthly"),
+        (figures("WOM-1FRI").resample("B").ffill(), LONG, "monthly"),
+        (figures("D").resample("h").ffill(), counting("2015-01-01", 500, "h", "close"), "daily"),
+        (figures("h").resample("min").ffill(), counting("2015-01", 900, "min", "close"), "1-hour"),
+    ],
+    ids=["backward", "to months", "a flag", "first Fridays", "to hours", "to minutes"],
+)
+def test_other_fillings_need_a_lag_too(series, bars, word):
+    with pytest.raises(InputError, match=f"is {word}, slower"):
+        load_market(bars, extra={"x": series})
+
+
+def test_an_interpolated_figure_is_refused():
+    with pytest.raises(InputError, match="straight lines between monthly values"):
+        load_market(LONG, extra={"x": (figures("MS").resample("D").interpolate(), "45d")})
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("chance", [0.01, 0.05, 0.3])
+def test_a_series_that_changes_on_any_day_stays_daily(seed, chance):
+    steps = np.random.default_rng(seed).random(len(LONG)) < chance
+    rate = pd.Series(steps.cumsum() / 4, LONG.index, name="value")
+    np.testing.assert_array_equal(
+        load_market(LONG, extra={"x": rate}).bars()["x.value"], rate.shift()
+    )

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from calibration_cases import bouncing_bars
 
 from feeds import InputError, load_market
 
@@ -178,7 +179,7 @@ def with_stale_opens(bars, rows=slice(None)):
 def test_stale_opens_are_judged_on_trailing_bars_alone():
     bars = with_stale_opens(walk(300), slice(100, 200))
     market = load_market(bars)
-    assert np.flatnonzero(~market.true_open).tolist() == list(range(139, 210))
+    assert np.flatnonzero(~market.true_open).tolist() == list(range(114, 235))
     for count in (120, 139, 150, 205):
         np.testing.assert_array_equal(load_market(bars[:count]).true_open, market.true_open[:count])
 
@@ -224,3 +225,14 @@ def test_a_market_shares_no_memory_with_its_source():
     for name, column in bars.items():
         assert getattr(market, name).flags.writeable
         assert not np.shares_memory(getattr(market, name), column.to_numpy())
+
+
+@pytest.mark.parametrize("freq", ["B", "D", "h"])
+@pytest.mark.parametrize("repeats", [0.5, 0.7, 1.0])
+def test_opens_that_hand_over_the_bounce_are_not_filled_at(freq, repeats):
+    market = load_market(bouncing_bars(1500, freq=freq, repeats=repeats))
+    assert market.true_open[300:].mean() < 0.02
+
+
+def test_a_few_repeats_are_real_opens():
+    assert load_market(bouncing_bars(1500, repeats=0.05)).true_open.all()

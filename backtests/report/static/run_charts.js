@@ -218,7 +218,7 @@ function luckChart({ real, width, centres, counts }) {
       x: { time: false, range: [centres[0] - width, centres.at(-1) + width] },
       y: { range: (_, __, high) => [0, high * 1.2] },
     },
-    axes: [axis({ label: "Timing score", size: 26, labelSize: 18, grid: { show: false } }), valueAxis(numberTick, { incrs: WHOLE })],
+    axes: [axis({ label: "Score", size: 26, labelSize: 18, grid: { show: false } }), valueAxis(numberTick, { incrs: WHOLE })],
     series: [{}, bars("Reruns that did worse", "#b9c0c9", { size: [0.92] }), bars("As well or better", "#566070", { size: [0.92] })],
     hooks: { draw: [(chart) => markAt(chart, real, `This strategy: ${real.toFixed(2)}`)] },
   };

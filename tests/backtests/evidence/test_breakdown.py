@@ -1,16 +1,20 @@
+import backtrader as bt
 import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
 
+from backtests import backtest
 from backtests.engine.account import Account
 from backtests.engine.compiled import NO_FILLS
 from backtests.engine.pipeline import Pipeline, buy_and_hold
 from backtests.engine.window import Terms, Window
 from backtests.evidence import breakdown
+from feeds import Market
 from feeds.simulator import simulate_market
 from strategies.core.costs import Costs
 from strategies.core.discovery import load_plugin
+from tests.helpers import bars_of
 
 TRENDING = {"pattern": "trend", "strength": 0.004, "drift": 0.001}
 
@@ -125,3 +129,16 @@ def test_purchases_against_brute_force(seed):
 
 def test_no_purchases_no_accuracy():
     assert breakdown.purchases(account_of(simulate_market(50), fast=2, slow=2)).accuracy is None
+
+
+def test_purchases_are_measured_at_their_fills():
+    class Breakout(bt.Strategy):
+        def next(self):
+            if len(self) == 1:
+                self.buy(size=1, exectype=bt.Order.Stop, price=110)
+            elif self.position:
+                self.close()
+
+    bars = bars_of((100, 100, 100, 100), (100, 112, 100, 105), (104.5, 105, 104, 105), (99,) * 4)
+    bought = backtest(Breakout, Market.from_bars({"X": bars}), quick=True).purchases
+    assert (bought.mean_return, bought.accuracy) == (approx(104.5 / 110 - 1), 0)

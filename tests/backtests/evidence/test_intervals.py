@@ -3,6 +3,7 @@ import pytest
 from pytest import approx
 from scipy.stats import bootstrap
 
+from backtests import backtest
 from backtests.engine.account import Account
 from backtests.engine.compiled import NO_FILLS
 from backtests.engine.window import Terms, Window
@@ -59,3 +60,17 @@ def test_what_cannot_be_known_is_null():
     assert bootstrap_intervals(*accounts(np.r_[market[1:], -1.5], market), 0) is None
     assert bootstrap_intervals(*accounts(0 * market, market), 0).sharpe == (None, None)
     assert bootstrap_intervals(*accounts(market, market), 0).gap == approx((0, 0))
+
+
+def test_alpha_and_beta_equal_statsmodels():
+    import statsmodels.api as sm
+
+    result = backtest("sma_cross", "MSFT", quick=True, cash_rate=0.03, engine="compiled")
+    excess = result.equity.pct_change().sub(result.cash_returns, axis=0)[1:]
+    line, per_year = result.alpha_beta, result.window.bars_per_year
+    fit = sm.OLS(excess.strategy, sm.add_constant(excess.buy_and_hold)).fit(
+        cov_type="HAC", cov_kwds={"maxlags": line.lags}
+    )
+    assert [line.alpha / per_year, line.beta] == approx(fit.params.tolist())
+    assert [line.alpha_error / per_year, line.beta_error] == approx(fit.bse.tolist())
+    assert line.lags == 8 and "Newey-West" in str(result)

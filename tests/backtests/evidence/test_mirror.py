@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from backtests.evidence.mirror import mirrored
+from backtests.engine.window import Terms
+from backtests.evidence.mirror import Mirror
+from feeds import load_market
 from feeds.extra import Extra
 from feeds.market import Market
-from feeds.simulator import simulate_market
+from feeds.simulator import simulate_market, simulate_stocks
 
 
 class Flips:
@@ -21,8 +23,12 @@ class Flips:
         return self.draws[:count]
 
 
-def mirror(market, seed=0):
-    return mirrored(market, np.random.default_rng(seed))
+def mirrored(market, random, held=False):
+    return Mirror(market, Terms(), held)(random)
+
+
+def mirror(market, seed=0, held=False):
+    return mirrored(market, np.random.default_rng(seed), held)
 
 
 def returns(market):
@@ -53,14 +59,41 @@ def test_no_flips_change_nothing():
         assert getattr(same, name) == approx(getattr(market, name))
 
 
-def test_each_ticker_keeps_its_drift_and_the_size_of_every_move():
-    market = simulate_market(2000, 2, drift=0.004, skew=-0.8)
-    decay = np.array([1, 0.99]) ** np.arange(2000)[:, None]
-    market = replace(market, open=market.open * decay, close=market.close * decay)
+def test_each_ticker_is_reflected_around_its_beta_times_the_market_s_mean():
+    market = simulate_stocks(2000, 5, alpha=0.5)
     real = returns(market)
-    mirrors = [returns(mirror(market, seed)) for seed in range(25)]
-    assert np.mean([one.mean() for one in mirrors], axis=0) == approx(real.mean(), abs=2e-4)
-    assert abs(mirrors[0] - real.mean()).to_numpy() == approx(abs(real - real.mean()).to_numpy())
+    average = real.mean(axis=1)
+    centres = real.apply(average.cov) / average.var() * average.mean()
+    other = returns(mirrored(market, Flips(*[True] * 2000)))
+    assert ((real + other) / 2).median().to_numpy() == approx(centres, abs=3e-5)
+    assert (real.mean() - centres).abs().max() > 1e-3
+
+
+def test_the_held_mirror_keeps_each_mean_exactly():
+    market = simulate_stocks(500, 5, alpha=0.5)
+    real, other = returns(market), returns(mirror(market, held=True))
+    assert other.mean().to_numpy() == approx(real.mean().to_numpy(), abs=1e-12)
+    assert abs(other[0].corr(real[0])) < 0.3
+
+
+def test_a_crash_stays_and_the_rest_is_centred_on_its_own_mean():
+    moves = np.random.default_rng(0).normal(0.001, 0.01, 300)
+    moves[[100, 110]] = -0.25
+    market = market_of(close=100 * np.cumprod(np.r_[1, 1 + moves]))
+    other = returns(mirrored(market, Flips(*[True] * 301)))[0].to_numpy()
+    rest = moves > -0.25
+    assert other[~rest] == approx(-0.25)
+    assert other[rest] == approx(2 * moves[rest].mean() - moves[rest])
+
+
+def test_the_nights_of_intraday_bars_are_not_jumps():
+    index = pd.date_range("2020-01-06", periods=24 * 200, freq="h")
+    index = index[(index.hour >= 9) & (index.hour < 16)]
+    moves = np.random.default_rng(0).normal(0, np.where(index.hour == 9, 0.02, 0.001))
+    closes = pd.DataFrame({"close": 100 * np.cumprod(1 + moves)}, index)
+    market = load_market(closes)
+    other = returns(mirrored(market, Flips(*[True] * len(index))))
+    assert (other + returns(market)).std()[0] < 1e-12
 
 
 def test_volatile_bars_expect_no_more_than_calm_ones():
@@ -108,13 +141,14 @@ def test_price_extras_share_the_flips_and_others_stay():
     market = simulate_market(200)
     twin = Extra("twin", market.bars() * 3, market.index, is_price=True)
     closes = Extra("closes", market.bars()[["close"]], market.index, is_price=True)
-    rate = Extra("rate", market.bars()[["close"]], market.index)
+    unrelated = simulate_market(200, seed=1).bars()[["close"]]
+    rate = Extra("rate", unrelated, market.index)
     bars = mirror(replace(market, extras=(twin, closes, rate))).bars()
     assert bars.close.to_numpy() != approx(market.close[:, 0])
     for name in ("open", "high", "low", "close"):
         assert bars[f"twin.{name}"].to_numpy() == approx(3 * bars[name].to_numpy())
     assert bars["closes.close"].to_numpy() == approx(bars.close.to_numpy())
-    assert np.array_equal(bars["rate.close"], market.close[:, 0])
+    assert np.array_equal(bars["rate.close"], unrelated.close)
 
 
 def test_a_price_extra_on_its_own_calendar_loses_its_lead():
@@ -127,3 +161,29 @@ def test_a_price_extra_on_its_own_calendar_loses_its_lead():
 
     assert lead(market.bars()) > 0.99
     assert abs(lead(mirror(market).bars())) < 0.15
+
+
+@pytest.mark.parametrize(
+    ("rule", "dated", "lag"), [("B", "last", "0d"), ("ME", "last", "0d"), ("MS", "first", "10d")]
+)
+def test_a_dividend_yield_follows_the_mirrored_prices(rule, dated, lag):
+    bars = simulate_market(2500).bars()
+    yields = (3 / bars.close).resample(rule).last().rename("value")
+    market = load_market(bars, extra={"dividend": (yields, lag)})
+
+    def miss(one):
+        closes = one.bars().close.resample(rule).last()
+        return np.log(one.extras[0].table.value * closes / 3).std()
+
+    other = mirror(market)
+    assert miss(replace(other, extras=market.extras)) > 0.1
+    assert miss(other) < (0.05 if dated == "first" else 1e-6)
+
+
+def test_a_series_that_foresees_the_prices_does_not_foresee_a_mirror():
+    bars = simulate_market(1000).bars()
+    moves = bars.close.pct_change()
+    market = load_market(bars, extra={"x": ((moves + moves.shift(-1)).rename("value"), "0d")})
+    other = mirror(market).bars()
+    assert abs(other["x.value"].corr(other.close.pct_change().shift(-1))) < 0.15
+    assert other["x.value"].corr(other.close.pct_change()) > 0.3

@@ -12,7 +12,7 @@ import pytest
 from backtests import compare, list_runs, sweep
 from backtests.records import Luck
 from backtests.report import run_page
-from backtests.search.history import tuning_of
+from backtests.tries import tuning_of
 from feeds import simulate_bars, simulate_market
 from signals import Signal
 
