@@ -18,10 +18,10 @@ from calibration_cases import Case
 from markdown_table import Row, show
 from scipy.stats import binom, binomtest
 
+from backtests.core.text import percent
 from backtests.evidence.luck import SIGNIFICANCE, LuckTest
 from backtests.evidence.random_purchase import random_purchases
-from backtests.parallel import Workers
-from backtests.text import percent
+from backtests.workers import Workers
 
 SECTIONS = {
     "rules": cases.rules,

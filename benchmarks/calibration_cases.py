@@ -18,7 +18,7 @@ from feeds.extra import Extra
 from feeds.market import Market, Panel
 from feeds.simulator import simulate_market, simulate_stocks
 from signals import Signal, UniverseSignal
-from strategies.core.discovery import load_plugin
+from strategies.core.plugins.discovery import load_plugin
 
 RULE_BARS, MODEL_BARS = 2000, 1000
 SLOW_RERUNS = 59  # for models and portfolios, to save time

@@ -19,15 +19,15 @@ from markdown_table import Row, show
 from scipy.stats import binomtest
 
 from backtests import Result, backtest
+from backtests.core.text import percent
 from backtests.engine.metrics import metrics_of
 from backtests.engine.pipeline import Pipeline, buy_and_hold
 from backtests.engine.window import Terms
 from backtests.evidence.breakdown import purchases
-from backtests.text import percent
 from feeds import load_market, read_table
 from feeds.market import Market
 from signals import FuzzyForecaster
-from strategies.core.discovery import load_plugin
+from strategies.core.plugins.discovery import load_plugin
 
 # Files, and the tickers whose bad prints the reader refuses.
 PANELS = {"1998_2001": "APH,FLIR,URBN,VAR", "2012_2017": "BHF,DHR,DXC,UA"}

@@ -24,11 +24,11 @@ from sklearn.tree import DecisionTreeClassifier
 
 import backtests
 import feeds
+from backtests.core.settings import checked
 from backtests.evidence import random_purchase
 from backtests.evidence.luck import _rerun
-from backtests.options import checked
-from backtests.parallel import Workers
-from backtests.preparation import prepare
+from backtests.running.preparation import prepare
+from backtests.workers import Workers
 from signals import Model, Signal
 
 COSTS = {"cash": peers.CASH, "commission_bps": peers.FEE * 1e4, "slippage_bps": 0}

@@ -7,12 +7,12 @@ import argparse
 import time
 from functools import partial
 
+from backtests.core.settings import checked
 from backtests.evidence.luck import _rerun
-from backtests.options import checked
-from backtests.parallel import Workers
-from backtests.parallel.job import Job
-from backtests.parallel.parcel import pack
-from backtests.runner import measure
+from backtests.running.measuring import measure
+from backtests.workers import Workers
+from backtests.workers.job import Job
+from backtests.workers.parcel import pack
 
 MODELS = ("bias_tree", "filter_tree", "bp_net", "fuzzy_ts", "mmdr")
 TIMED_ALONE = 5

@@ -1,3 +1,3 @@
-from .core.costs import Costs as Costs
-from .core.strategy import SignalStrategy as SignalStrategy
-from .core.trading import Trading as Trading
+from .core.trading.costs import Costs as Costs
+from .core.trading.settings import Trading as Trading
+from .core.trading.strategy import SignalStrategy as SignalStrategy

@@ -3,7 +3,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from signals import Signal, Vote
-from strategies.core.discovery import load_plugin
+from strategies.core.plugins.discovery import load_plugin
 
 
 class VoteByName(Vote):

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from backtests import tries
+from backtests.store import tries
 
 os.environ["BACKTESTS_OFFLINE"] = "1"
 

@@ -12,7 +12,7 @@ from backtests.engine.window import Terms
 from feeds import Market
 from signals import UniverseSignal
 from strategies import Costs
-from strategies.core.plugin import Plugin
+from strategies.core.plugins.plugin import Plugin
 
 FREE = {"commission_bps": 0, "slippage_bps": 0, "borrow_rate": 0}
 

@@ -8,7 +8,6 @@ from typing import NoReturn
 
 import typer
 
-from backtests import tries
 from backtests.cli import data, plugins
 from backtests.cli.compare import compare_command
 from backtests.cli.interrupts import interruptible
@@ -17,8 +16,9 @@ from backtests.cli.next import next_command
 from backtests.cli.run import run
 from backtests.cli.runs import runs_command
 from backtests.cli.sweep import sweep_command
-from backtests.errors import InputError, LookAheadError, traceback_from_the_plugin
-from backtests.text import printable
+from backtests.core.errors import InputError, LookAheadError, traceback_from_the_plugin
+from backtests.core.text import printable
+from backtests.store import tries
 
 app = typer.Typer(
     help="Would this mined strategy have made money, and is that skill or luck?",

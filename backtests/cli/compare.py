@@ -6,8 +6,8 @@ import typer
 
 from backtests.cli import options as flags
 from backtests.cli.console import TerminalProgress, announce, console, plugin_output
-from backtests.options import checked
-from backtests.storage import check_output, new_run_folder
+from backtests.core.settings import checked
+from backtests.store.folders import check_output, new_run_folder
 
 Strategies = Annotated[
     list[str] | None,

@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, redi
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from backtests.progress import Progress
-from backtests.text import printable
+from backtests.core.progress import Progress
+from backtests.core.text import printable
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -45,7 +45,7 @@ def announce(
 
 class _SaidOnce(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from backtests.parallel.job import in_a_worker
+        from backtests.workers.job import in_a_worker
 
         logging.getLogger(record.name).removeHandler(self)
         if not in_a_worker():  # or each of them would say it

@@ -165,7 +165,7 @@ def _print(
     frame: "pd.DataFrame", facts: dict[str, str], notes: tuple[str, ...], as_csv: bool
 ) -> None:
     """With `--csv`, the table alone goes to standard output."""
-    from backtests.storage import write_csv
+    from backtests.store.folders import write_csv
     from feeds.wording import printable
 
     for label, text in [*([] if as_csv else facts.items()), *(("note", note) for note in notes)]:

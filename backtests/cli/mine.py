@@ -6,7 +6,7 @@ import typer
 
 from backtests.cli import options as flags
 from backtests.cli.console import TerminalProgress, announce, console
-from backtests.storage import check_output, new_run_folder
+from backtests.store.folders import check_output, new_run_folder
 from backtests.studies.catalogue import STUDIES, find_study
 from feeds.errors import InputError
 
@@ -57,7 +57,7 @@ def mine(
         check_output(out)
 
     from backtests.studies import terminal
-    from strategies.core.parameters import parse_assignments
+    from strategies.core.plugins.parameters import parse_assignments
 
     if chosen is None or listing:
         console().print(terminal.catalogue() if chosen is None else terminal.parameters(chosen))

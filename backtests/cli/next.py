@@ -8,9 +8,9 @@ import typer
 from backtests.cli import options as flags
 from backtests.cli.console import TerminalProgress, console, plugin_output
 from backtests.cli.run import From
-from backtests.errors import InputError
-from backtests.options import checked
-from backtests.storage import json_text
+from backtests.core.errors import InputError
+from backtests.core.settings import checked
+from backtests.store.folders import json_text
 
 Holdings = Annotated[
     Path | None,
@@ -36,11 +36,11 @@ def next_command(
     if not (strategy or past_run or score):
         raise InputError("Give --strategy or --from for orders, or --score to judge past ones.")
 
-    from backtests import journal
-    from backtests.forecast import forecast
-    from backtests.origin import read_record, recorded_call
+    from backtests.daily import journal
+    from backtests.daily.forecast import forecast
     from backtests.report import forecasts
     from backtests.report.terminal import Trimmed
+    from backtests.running.origin import read_record, recorded_call
 
     progress = TerminalProgress()
     if score:

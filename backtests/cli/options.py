@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_args, get_type_hints
 
 import typer
 
-from backtests.options import CostOptions, DataOptions, Options, flag
+from backtests.core.settings import CostOptions, DataOptions, Options, flag
 
 Strategy = Annotated[
     str | None,

@@ -7,9 +7,9 @@ import typer
 
 from backtests.cli import options as flags
 from backtests.cli.console import TerminalProgress, console, plugin_output
-from backtests.scaffold import Kind, write_plugin
-from backtests.storage import json_text
-from backtests.text import printable
+from backtests.cli.scaffold import Kind, write_plugin
+from backtests.core.text import printable
+from backtests.store.folders import json_text
 
 _SETTING_WIDTH = 28
 
@@ -23,7 +23,7 @@ def list_command(
     """
     from rich.text import Text
 
-    from backtests.listing import common_parameters, list_strategies
+    from backtests.api.plugins import common_parameters, list_strategies
 
     with plugin_output(True):
         strategies = list_strategies()
@@ -82,7 +82,7 @@ def check_command(
 
     Example: backtests check strategies/my_trend.py
     """
-    from backtests.contract import checks
+    from backtests.running.contract import checks
 
     for outcome in checks(strategy, data, options, TerminalProgress()):
         print(printable(f"ok  {outcome}"))

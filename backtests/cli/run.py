@@ -7,9 +7,9 @@ import typer
 
 from backtests.cli import options as flags
 from backtests.cli.console import TerminalProgress, announce, console, plugin_output
-from backtests.errors import InputError
-from backtests.options import checked
-from backtests.storage import check_output, new_run_folder
+from backtests.core.errors import InputError
+from backtests.core.settings import checked
+from backtests.store.folders import check_output, new_run_folder
 
 From = Annotated[
     Path | None, typer.Option("--from", metavar="RUN_FOLDER", help="Take the settings of this run.")
@@ -38,9 +38,9 @@ def run(
     if out is not None:
         check_output(out)
 
-    from backtests.origin import differences, read_record, recorded_call
     from backtests.report import terminal
-    from backtests.runner import measure
+    from backtests.running.measuring import measure
+    from backtests.running.origin import differences, read_record, recorded_call
 
     past, progress = None if past_run is None else read_record(past_run), TerminalProgress()
     if past is not None:

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from backtests.cli.console import announce, console
-from backtests.errors import InputError
-from backtests.storage import RUNS_FOLDER, json_text
-from backtests.text import counted, printable
+from backtests.core.errors import InputError
+from backtests.core.text import counted, printable
+from backtests.store.folders import RUNS_FOLDER, json_text
 
 _PAGE = "past-runs.html"
 
@@ -30,7 +30,7 @@ def runs_command(
 
     Example: backtests runs --ticker MSFT
     """
-    from backtests.search.history import list_runs
+    from backtests.store.runs import list_runs
 
     if folder != RUNS_FOLDER and not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Leave it out to look in ./runs.")

@@ -4,10 +4,10 @@ from typing import Any
 
 from backtests.cli import options as flags
 from backtests.cli.console import TerminalProgress, announce, console, plugin_output
-from backtests.errors import InputError
-from backtests.options import checked
+from backtests.core.errors import InputError
+from backtests.core.settings import checked
 from backtests.search.options import SweepOptions
-from backtests.storage import check_output, new_run_folder
+from backtests.store.folders import check_output, new_run_folder
 
 _FIRST = ("params", "where", "samples", "objective", "holdout", "stretch_bars")
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from backtests.engine.ledger import trades_of
 from backtests.engine.window import Window
-from strategies.core.rules import REASONS, STILL_OPEN
+from strategies.core.trading.rules import REASONS, STILL_OPEN
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from backtests.engine.ledger import overnight_carry
 from backtests.engine.window import Window
 from feeds.backtrader_feed import day_numbers
 from feeds.errors import InputError
-from strategies.core.rules import (
+from strategies.core.trading.rules import (
     DELISTED,
     NOT_MEMBER,
     RUIN,
@@ -19,8 +19,8 @@ from strategies.core.rules import (
     TRAILING_STOP,
     fill_price,
 )
-from strategies.core.rules import fee as order_fee
-from strategies.core.trading import Trading
+from strategies.core.trading.rules import fee as order_fee
+from strategies.core.trading.settings import Trading
 
 MOST_EXPOSURE = 2.0  # a margin account's usual limit; backtrader alone lets shorts grow without end
 

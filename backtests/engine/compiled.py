@@ -9,19 +9,19 @@ from backtests.engine.ledger import FILL, overnight_carry
 from backtests.engine.window import Window
 from signals.compiled import compiled_in_place, inlined
 from signals.targets import Targets
-from strategies.core.inputs import changes_of
-from strategies.core.rules import (
+from strategies.core.trading.inputs import changes_of
+from strategies.core.trading.rules import (
     TAKE_PROFIT,
+    Book,
     Changes,
-    Desk,
     Rules,
     Tape,
     fee,
     fill_price,
-    new_desk,
+    new_book,
     plan_open,
 )
-from strategies.core.trading import Trading
+from strategies.core.trading.settings import Trading
 
 NO_FILLS = np.empty(0, FILL)
 
@@ -32,11 +32,11 @@ def run_targets(window: Window, targets: Targets, trading: Trading) -> Account:
 
 
 def run_changes(
-    window: Window, changes: Changes, rules: Rules, desk: Desk | None = None
+    window: Window, changes: Changes, rules: Rules, desk: Book | None = None
 ) -> Account:
     """`desk`, if given, is left as the last bar left it."""
     equity, room = np.empty(len(window)), 2 * len(changes.bar) + 16
-    desk = desk or new_desk(len(window.market.tickers))
+    desk = desk or new_book(len(window.market.tickers))
     rates = window.cash_return, window.elapsed_years
     while True:
         fills = np.empty(room, FILL)
@@ -55,7 +55,7 @@ def simulate(
     cash_return: np.ndarray,
     elapsed_years: np.ndarray,
     cash: float,
-    desk: Desk,
+    desk: Book,
     equity: np.ndarray,
     fills: np.ndarray,
 ) -> int:
@@ -151,7 +151,7 @@ def _coast(
 
 
 @inlined
-def _clear(desk: Desk) -> None:
+def _clear(desk: Book) -> None:
     desk.progress[0].next_change = desk.progress[0].ruined = 0
     for ticker in range(len(desk.shares)):
         entry = desk.book[ticker]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from signals.compiled import compiled, compiled_in_place
-from strategies.core.rules import STILL_OPEN
+from strategies.core.trading.rules import STILL_OPEN
 
 # `quote` is the price before slippage.
 FILL = np.dtype(

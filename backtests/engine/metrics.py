@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from backtests.core.records import Metrics
 from backtests.engine.account import Account
-from backtests.records import Metrics
 from signals.compiled import compiled_in_place
 
 

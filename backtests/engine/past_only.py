@@ -7,7 +7,7 @@ from typing import Any
 
 from backtrader.linebuffer import LineBuffer
 
-from backtests.errors import LookAheadError
+from backtests.core.errors import LookAheadError
 
 
 class _PastOnlyLine(LineBuffer):

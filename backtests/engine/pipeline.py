@@ -8,20 +8,20 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from backtests.core.text import stamp
 from backtests.engine.account import Account
 from backtests.engine.compiled import run_targets
 from backtests.engine.reference import OrderLog, WarmingUp, run_backtrader
 from backtests.engine.window import Terms, Window
-from backtests.parallel import Workers
-from backtests.text import stamp
+from backtests.workers import Workers
 from feeds.errors import InputError
 from feeds.market import Market
 from signals.model import Model
 from signals.targets import Targets, compute_targets, joined_targets, ticker_part
 from strategies.buy_and_hold import BuyAndHold
-from strategies.core.inputs import first_target, holdable
-from strategies.core.plugin import Plugin
-from strategies.core.trading import Trading
+from strategies.core.plugins.plugin import Plugin
+from strategies.core.trading.inputs import first_target, holdable
+from strategies.core.trading.settings import Trading
 
 MOST_BACKTRADER_BARS = 100_000
 _PROBE_BARS = 5000

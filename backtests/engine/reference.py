@@ -16,10 +16,10 @@ from backtests.engine.window import Window
 from feeds.backtrader_feed import feeds_of
 from feeds.errors import InputError, did_you_mean
 from signals.targets import Targets
-from strategies.core.inputs import changes_of
-from strategies.core.plugin import Plugin
-from strategies.core.rules import Desk
-from strategies.core.strategy import Prepared
+from strategies.core.plugins.plugin import Plugin
+from strategies.core.trading.inputs import changes_of
+from strategies.core.trading.rules import Book
+from strategies.core.trading.strategy import Prepared
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class OrderLog:
     placed: list[Placed]
     pending: list[Placed]  # still alive after the last close
     rejected: Counter[str]  # by cause
-    desk: Desk | None  # of a `SignalStrategy`, as the last bar left it
+    desk: Book | None  # of a `SignalStrategy`, as the last bar left it
 
 
 class WarmingUp(Exception):

@@ -8,10 +8,10 @@ import pandas as pd
 
 from feeds.frequency import DAYS_A_YEAR, bars_per_year, ticks_a_day
 from feeds.market import Market
-from strategies.core.costs import Costs
-from strategies.core.inputs import rules_of, tape_of
-from strategies.core.rules import Rules, Tape
-from strategies.core.trading import Trading
+from strategies.core.trading.costs import Costs
+from strategies.core.trading.inputs import rules_of, tape_of
+from strategies.core.trading.rules import Rules, Tape
+from strategies.core.trading.settings import Trading
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from backtests.core.records import BreakEven, CostPoint, Purchases, Stretch, TickerProfit
 from backtests.engine.account import Account
 from backtests.engine.metrics import yearly_rate
-from backtests.records import BreakEven, CostPoint, Purchases, Stretch, TickerProfit
 
 BEAR_FALL = 0.2
 _COSTS_SHOWN_BPS = (0, 2, 5, 10, 20, 50)

@@ -6,15 +6,15 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from backtests.core.records import Doubt, Luck
+from backtests.core.text import counted, percent, stamp
 from backtests.engine.account import Account
 from backtests.engine.pipeline import Pipeline, Run
 from backtests.evidence.gain import gains_of
 from backtests.evidence.luck import SIGNIFICANCE, LuckTest, hushed
 from backtests.evidence.mirror import Mirror
 from backtests.evidence.unmirrored import Unmirrored, redated, watched
-from backtests.records import Doubt, Luck
-from backtests.text import counted, percent, stamp
-from strategies.core.rules import NEVER
+from strategies.core.trading.rules import NEVER
 
 _CLEAR_ERRORS = 2.33  # a one-sided 1% test
 _IMPACT_BARS = 20

@@ -9,11 +9,11 @@ from itertools import chain, zip_longest
 import numpy as np
 import pandas as pd
 
+from backtests.core.errors import LookAheadError
+from backtests.core.text import stamp
 from backtests.engine.broker import Placed
 from backtests.engine.pipeline import Pipeline, Run
-from backtests.errors import LookAheadError
 from backtests.evidence.luck import hushed
-from backtests.text import stamp
 from feeds.errors import InputError
 from feeds.market import Market
 from signals.base import Signal, UniverseSignal

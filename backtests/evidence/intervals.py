@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from backtests.core.records import AlphaBeta, Intervals
 from backtests.engine.account import Account
-from backtests.records import AlphaBeta, Intervals
 
 _RESAMPLES = 1000
 _LEAST_BARS = 60

@@ -9,14 +9,14 @@ from time import perf_counter
 
 import numpy as np
 
+from backtests.core.progress import SILENT, Progress
+from backtests.core.records import Luck
+from backtests.core.text import counted
 from backtests.engine.account import Account
 from backtests.engine.pipeline import Run
 from backtests.evidence.gain import Gains, Score, gains_of, own_timing_of
 from backtests.evidence.mirror import Mirror
-from backtests.parallel import Workers
-from backtests.progress import SILENT, Progress
-from backtests.records import Luck
-from backtests.text import counted
+from backtests.workers import Workers
 from feeds.market import Market
 
 SIGNIFICANCE = 0.05

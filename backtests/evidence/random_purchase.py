@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from backtests.core.progress import SILENT, Progress
+from backtests.core.records import RandomPurchase
 from backtests.engine.account import Account
 from backtests.engine.compiled import NO_FILLS, simulate
 from backtests.engine.metrics import score, yearly_rate
-from backtests.progress import SILENT, Progress
-from backtests.records import RandomPurchase
 from signals.compiled import compiled_in_place, inlined
-from strategies.core.inputs import NO_SCALE
-from strategies.core.rules import Changes, Desk, Rules, Tape, first_barred, new_desk
-from strategies.core.trading import Trading
+from strategies.core.trading.inputs import NO_SCALE
+from strategies.core.trading.rules import Book, Changes, Rules, Tape, first_barred, new_book
+from strategies.core.trading.settings import Trading
 
 RUNS = 10_000
 _BAND_DATES = 120
@@ -72,7 +72,7 @@ def random_purchases(
         placed = Changes(*(np.empty_like(array) for array in blocks.changes))
         scratch = placed, np.empty(tickers, np.int64), np.empty_like(blocks.tickers)
         _run(
-            blocks, draws, *shared, new_desk(tickers), np.empty(len(window)), NO_FILLS, *scratch,
+            blocks, draws, *shared, new_book(tickers), np.empty(len(window)), NO_FILLS, *scratch,
             samples, first, scores, sampled,
         )  # fmt: skip
         return last - first
@@ -196,7 +196,7 @@ def _run(
     cash_return: np.ndarray,
     elapsed_years: np.ndarray,
     cash: float,
-    desk: Desk,
+    desk: Book,
     equity: np.ndarray,
     fills: np.ndarray,
     placed: Changes,

@@ -19,8 +19,8 @@ from feeds.download import cache as price_cache
 from feeds.market import Market
 from feeds.tables.files import SUFFIXES
 from feeds.tables.names import role_of
-from strategies.core.plugin import Plugin
-from strategies.core.reach import reachable
+from strategies.core.plugins.plugin import Plugin
+from strategies.core.plugins.reach import reachable
 
 _SAME_CALENDAR = pd.Timedelta(days=10_227)  # 28 years
 _LONG_TABLE = 60  # rows; the shortest window that is tested

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from backtests.core.records import Doubt, Luck, Verdict
+from backtests.core.text import percent
 from backtests.engine.account import Account
 from backtests.engine.metrics import yearly_rate
 from backtests.evidence.luck import SIGNIFICANCE, too_little
-from backtests.records import Doubt, Luck, Verdict
-from backtests.text import percent
 
 _NEUTRAL = 0.25  # the most net exposure of a market-neutral book, as a part of its gross
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backtests.api.results import Result
+from backtests.core.text import printable
 from backtests.report import figures
-from backtests.result import Result
-from backtests.text import printable
 
 _EQUITY_POINTS = 12_000
 _PRICE_POINTS, _PRICE_POINTS_IN_ALL = 30_000, 90_000

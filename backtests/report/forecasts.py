@@ -7,10 +7,10 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from backtests.journal import Scored
-from backtests.records import Forecast
+from backtests.core.records import Forecast
+from backtests.core.text import counted, number, percent, printable
+from backtests.daily.journal import Scored
 from backtests.report import summary
-from backtests.text import counted, number, percent, printable
 
 _ROWS_SHOWN = 30
 

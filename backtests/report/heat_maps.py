@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from backtests.core.text import printable
 from backtests.report import figures
 from backtests.report.search_summary import FIGURES, value_text
-from backtests.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

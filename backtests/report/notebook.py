@@ -3,11 +3,11 @@
 import numpy as np
 from markupsafe import Markup
 
+from backtests.api.results import Result
+from backtests.core.text import printable
 from backtests.report import figures, summary
 from backtests.report.charts import drawdowns, kept_rows
 from backtests.report.pages import render
-from backtests.result import Result
-from backtests.text import printable
 
 _POINTS = 3000
 

@@ -39,8 +39,8 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
-from backtests import text
-from backtests.records import Verdict
+from backtests.core import text
+from backtests.core.records import Verdict
 from backtests.report import summary
 
 _FOLDER = Path(__file__).parent

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from backtests.api.results import Result
+from backtests.core.text import counted, printable, stamp
 from backtests.report.summary import format_of, title
-from backtests.result import Result
-from backtests.text import counted, printable, stamp
 from signals.explanation import Explanation
 
 _MARKUP = re.compile(r"[\\`*\[\]|&~$]|<(?=[^\s=])|(?<!\w)_|_(?!\w)")

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from backtests.api.results import Result
 from backtests.report import charts, rules, run_tables, summary, tear_sheet_tables
 from backtests.report.notebook import notebook_html
 from backtests.report.pages import render
 from backtests.report.tear_sheet import Sheet, curves_of, tear_sheet
-from backtests.result import Result
 
 __all__ = ["notebook_html", "run_page"]
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from backtests.records import Stretch
+from backtests.api.results import Result
+from backtests.core.records import Stretch
+from backtests.core.text import counted, number, percent
 from backtests.report import rules
 from backtests.report.pages import Cell, Table, figure_cell, frame_table
 from backtests.report.summary import Fact, bps, gain, money, price, shares
-from backtests.result import Result
-from backtests.text import counted, number, percent
 from signals.explanation import Explanation
 
 _LATEST_TRADES, _EXTREME_TRADES = 1500, 250

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 import pandas as pd
 from markupsafe import Markup
 
+from backtests.core.text import printable
 from backtests.report import figures, search_summary, summary
 from backtests.report.heat_maps import heat_maps
 from backtests.report.pages import Cell, Table, render
-from backtests.text import printable
 
 if TYPE_CHECKING:
     from backtests.search.comparison import Comparison
-    from backtests.search.history import PastRun
     from backtests.search.sweep_result import SweepResult
+    from backtests.store.runs import PastRun
 
 CHOICE_PAGE = "choice.html"
 _ROWS_SHOWN, _CHARTS_SHOWN, _POINTS_DRAWN = 200, 12, 1500

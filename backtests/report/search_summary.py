@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from backtests.core.text import counted, number, percent
 from backtests.report.pages import Cell, Table, figure_cell
 from backtests.report.summary import Fact, cash_text, costs_text, gain, subject
 from backtests.search.records import CellRecord, Combination, ComparisonRecord, SearchRecord
-from backtests.text import counted, number, percent
 
 if TYPE_CHECKING:
-    from backtests.search.history import PastRun
     from backtests.search.sweep_result import SweepResult
+    from backtests.store.runs import PastRun
 
 FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "total_return": ("Total return", gain),

@@ -10,13 +10,13 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from backtests.core.text import printable
 from backtests.report import pages, search_summary, summary, terminal
 from backtests.search.records import ComparisonRecord
-from backtests.text import printable
 
 if TYPE_CHECKING:
-    from backtests.search.history import PastRun
     from backtests.search.sweep_result import SweepResult
+    from backtests.store.runs import PastRun
 
 _TOP = 5
 

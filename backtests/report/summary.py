@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from backtests.records import (
+from backtests.api.results import Result
+from backtests.core.records import (
     BreakEven,
     Charges,
     Metrics,
@@ -14,8 +15,7 @@ from backtests.records import (
     RunRecord,
     Verdict,
 )
-from backtests.result import Result
-from backtests.text import MISSING, counted, number, percent, stamp
+from backtests.core.text import MISSING, counted, number, percent, stamp
 
 VERDICT_LABELS: dict[Verdict, str] = {
     "edge": "Edge",

@@ -21,7 +21,7 @@ from backtests.report import figures
 from backtests.report.tear_sheet_plots import percent_tick, plot_makers
 
 if TYPE_CHECKING:
-    from backtests.result import Result
+    from backtests.api.results import Result
 
 STRATEGY, BUY_AND_HOLD = "Strategy", "Buy and hold"
 _WORST_DRAWDOWNS = 10

@@ -2,11 +2,11 @@
 
 from functools import partial
 
+from backtests.api.results import Result
+from backtests.core.text import MISSING, counted, number
 from backtests.report.pages import Table, frame_table
 from backtests.report.summary import Row
 from backtests.report.tear_sheet import BUY_AND_HOLD, STRATEGY, Sheet
-from backtests.result import Result
-from backtests.text import MISSING, counted, number
 
 _FEW_PERIODS = 60
 _DAILY_BARS_A_YEAR = 200

@@ -11,11 +11,11 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from backtests.records import RunRecord, Verdict
+from backtests.api.results import Result
+from backtests.core.records import RunRecord, Verdict
+from backtests.core.text import counted, printable
 from backtests.report import summary
 from backtests.report.summary import Fact
-from backtests.result import Result
-from backtests.text import counted, printable
 
 VERDICT_COLOURS: dict[Verdict, str] = {
     "edge": "green",

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from backtests.errors import InputError
+from backtests.core.errors import InputError
 
 MOST_VALUES = 1_000_000
 _WORDS = {"true": True, "false": False, "none": None, "null": None}

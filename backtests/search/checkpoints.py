@@ -11,10 +11,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from backtests.origin import versions
-from backtests.parallel import Workers
-from backtests.progress import Progress
+from backtests.core.progress import Progress
+from backtests.running.origin import versions
 from backtests.search.walk import Search
+from backtests.workers import Workers
 from feeds.folders import home
 from feeds.market import Market
 

@@ -10,16 +10,17 @@ from typing import Any, TypeVar, Unpack, get_args
 
 import numpy as np
 
+from backtests.api.results import Result
+from backtests.core.errors import InputError
+from backtests.core.progress import SILENT, Progress
+from backtests.core.records import Origin, Verdict
+from backtests.core.settings import Options, checked
+from backtests.core.text import counted, stamp
 from backtests.engine.pipeline import Pipeline, Run
-from backtests.errors import InputError
 from backtests.evidence.luck import SIGNIFICANCE, hushed, too_little
-from backtests.options import Options, checked
-from backtests.origin import origin_of, versions
-from backtests.preparation import pipeline_for, workers_for
-from backtests.progress import SILENT, Progress
-from backtests.records import Origin, Verdict
-from backtests.result import Result
-from backtests.runner import Measured, assemble, guarded_run
+from backtests.running.measuring import Measured, assemble, guarded_run
+from backtests.running.origin import origin_of, versions
+from backtests.running.preparation import pipeline_for, workers_for
 from backtests.search.comparison import Comparison
 from backtests.search.entrants import (
     Entrant,
@@ -31,8 +32,7 @@ from backtests.search.entrants import (
     unused,
 )
 from backtests.search.records import CellRecord
-from backtests.text import counted, stamp
-from backtests.tries import configuration_of, remember
+from backtests.store.tries import configuration_of, remember
 from feeds.market import Market
 from signals.base import UniverseSignal
 

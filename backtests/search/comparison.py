@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 from pydantic import Field, SkipValidation
 
-from backtests.parallel import Workers
-from backtests.result import Result
+from backtests.api.results import Result
 from backtests.search.records import CellRecord, ComparisonRecord
-from backtests.storage import RESULT_FILE, json_text, output_folder, write_csv, write_json
+from backtests.store.folders import RESULT_FILE, json_text, output_folder, write_csv, write_json
+from backtests.workers import Workers
 
 _FIGURES = ("total_return", "cagr", "sharpe", "max_drawdown", "trades")
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any
 
-from backtests.errors import InputError
+from backtests.core.errors import InputError
 
 Term = Callable[[Mapping[str, Any]], Any]
 

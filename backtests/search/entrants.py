@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from backtests.errors import InputError, LookAheadError, traceback_from_the_plugin
-from backtests.options import Options
-from backtests.preparation import market_for, params_in
-from backtests.text import counted
+from backtests.core.errors import InputError, LookAheadError, traceback_from_the_plugin
+from backtests.core.settings import Options
+from backtests.core.text import counted
+from backtests.running.preparation import market_for, params_in
 from feeds.market import Market
 from feeds.options import parse_names
-from strategies.core.discovery import load_plugin
-from strategies.core.plugin import Plugin
+from strategies.core.plugins.discovery import load_plugin
+from strategies.core.plugins.plugin import Plugin
 
 MINED_MODELS = ("bias_tree", "filter_tree", "bp_net", "fuzzy_ts", "mmdr")
 

@@ -6,20 +6,20 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from backtests.core.errors import InputError
+from backtests.core.records import Metrics
+from backtests.core.settings import Options, checked
 from backtests.engine.compiled import run_changes
 from backtests.engine.metrics import metrics_of
 from backtests.engine.window import Window
-from backtests.errors import InputError
-from backtests.options import Options, checked
-from backtests.preparation import market_for, params_in, start_for, terms_for
-from backtests.records import Metrics
+from backtests.running.preparation import market_for, params_in, start_for, terms_for
 from backtests.search.scores import figure_table, score_changes
 from signals.outputs import as_targets
 from signals.targets import Targets
-from strategies.core.inputs import changes_of, first_target
-from strategies.core.parameters import with_fields
-from strategies.core.rules import Changes
-from strategies.core.trading import Trading
+from strategies.core.plugins.parameters import with_fields
+from strategies.core.trading.inputs import changes_of, first_target
+from strategies.core.trading.rules import Changes
+from strategies.core.trading.settings import Trading
 
 _BATCH_CELLS = 500_000
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from backtests.errors import InputError
+from backtests.core.errors import InputError
 from backtests.search.axes import values_of
 from backtests.search.condition import condition_of
-from strategies.core.parameters import plain, replace_paths
-from strategies.core.plugin import Plugin
-from strategies.core.trading import Trading
+from strategies.core.plugins.parameters import plain, replace_paths
+from strategies.core.plugins.plugin import Plugin
+from strategies.core.trading.settings import Trading
 
 MOST_COMBINATIONS = 250_000
 _DRAWS_A_SAMPLE = 100

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from backtests.options import Options, option
+from backtests.core.settings import Options, option
 
 Objective = Literal["sharpe", "sortino", "calmar", "cagr", "total_return", "max_drawdown"]
 _OBJECTIVE = "What to maximise: sharpe, sortino, calmar, cagr, total_return or max_drawdown."

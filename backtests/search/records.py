@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from backtests.records import (
+from backtests.core.records import (
     FORMAT,
     Charges,
     Data,

@@ -8,20 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from backtests.core.progress import Progress
 from backtests.engine.pipeline import Pipeline
 from backtests.engine.window import Window
 from backtests.evidence.luck import hushed
-from backtests.parallel import Workers
-from backtests.progress import Progress
 from backtests.search.grid import Grid
 from backtests.search.members import GridSignals, is_quick, run_of
 from backtests.search.objectives import objective_of
 from backtests.search.scores import FIGURES, SQUARES, TOTAL, Scores, score_account, score_changes
+from backtests.workers import Workers
 from feeds.frequency import bars_per_year
 from signals.targets import Targets
-from strategies.core.inputs import changes_of, first_target
-from strategies.core.rules import Changes
-from strategies.core.trading import Trading
+from strategies.core.trading.inputs import changes_of, first_target
+from strategies.core.trading.rules import Changes
+from strategies.core.trading.settings import Trading
 
 BLOCKS = 16  # of the window, for the probability of overfitting
 _BATCH_COMBINATIONS, _BATCH_CELLS = 256, 1_000_000

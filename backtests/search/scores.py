@@ -12,8 +12,8 @@ from backtests.engine.ledger import FILL, trades_of
 from backtests.engine.metrics import excess_sums, score
 from backtests.engine.window import Window
 from signals.compiled import compiled, compiled_in_place
-from strategies.core.rules import Changes, Desk, Rules, Tape, new_desk
-from strategies.core.trading import Trading
+from strategies.core.trading.rules import Book, Changes, Rules, Tape, new_book
+from strategies.core.trading.settings import Trading
 
 FIGURES = ("total_return", "sharpe", "max_drawdown", "trades")
 # Sums of returns above cash, of their squares and of the squares of losses; equity as a multiple
@@ -46,7 +46,7 @@ def score_changes(
     scores = Scores(np.empty((len(changes), len(FIGURES))), np.empty((len(changes), len(marks), 5)))
     _score_all(
         window.tape, joined, edges, window.rules(trading), window.cash_return, window.elapsed_years,
-        float(window.terms.cash), new_desk(len(window.market.tickers)), marks, *scores,
+        float(window.terms.cash), new_book(len(window.market.tickers)), marks, *scores,
     )  # fmt: skip
     return scores
 
@@ -68,7 +68,7 @@ def _score_all(
     cash_return: np.ndarray,
     elapsed_years: np.ndarray,
     cash: float,
-    desk: Desk,
+    desk: Book,
     marks: np.ndarray,
     figures: np.ndarray,
     tallies: np.ndarray,

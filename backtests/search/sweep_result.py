@@ -6,11 +6,11 @@ from pathlib import Path
 import pandas as pd
 from pydantic import Field, SkipValidation
 
-from backtests.result import Result
+from backtests.api.results import Result
 from backtests.search.grid import Grid
 from backtests.search.records import SearchRecord
-from backtests.storage import write_csv
-from backtests.tries import Configuration, write_swept
+from backtests.store.folders import write_csv
+from backtests.store.tries import Configuration, write_swept
 
 
 class SweepResult(Result):

@@ -9,19 +9,20 @@ import numpy as np
 import pandas as pd
 
 import feeds
+from backtests.core.progress import SILENT, Progress
+from backtests.core.records import Origin
+from backtests.core.settings import Options, checked, flag
+from backtests.core.text import counted, stamp
 from backtests.engine.account import Account
 from backtests.engine.metrics import metrics_of
 from backtests.engine.pipeline import Run, buy_and_hold
 from backtests.evidence.guard import EVERY_RUN, Depth, guard
 from backtests.evidence.luck import hushed
 from backtests.evidence.random_purchase import RUNS
-from backtests.options import Options, checked, flag
-from backtests.orders import orders_after
-from backtests.origin import origin_of
-from backtests.preparation import market_for, params_in, pipeline_for, workers_for
-from backtests.progress import SILENT, Progress
-from backtests.records import Origin
-from backtests.runner import Measured, assemble, period_of
+from backtests.running.measuring import Measured, assemble, period_of
+from backtests.running.orders import orders_after
+from backtests.running.origin import origin_of
+from backtests.running.preparation import market_for, params_in, pipeline_for, workers_for
 from backtests.search import overfitting
 from backtests.search.checkpoints import ResumingWorkers, resuming_workers
 from backtests.search.grid import Grid, Selection, select
@@ -33,11 +34,10 @@ from backtests.search.scores import figure_table
 from backtests.search.sweep_result import SweepResult
 from backtests.search.switching import trade_in_turn
 from backtests.search.walk import Found, Search, extremes
-from backtests.text import counted, stamp
-from backtests.tries import Configuration, configuration_of, remember
+from backtests.store.tries import Configuration, configuration_of, remember
 from feeds.market import Market
-from strategies.core.discovery import load_plugin
-from strategies.core.parameters import plain
+from strategies.core.plugins.discovery import load_plugin
+from strategies.core.plugins.parameters import plain
 
 QUICK_RANDOM_RUNS = 500
 _QUICK_GUARD = replace(EVERY_RUN, most=80)

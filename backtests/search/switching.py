@@ -13,9 +13,9 @@ from backtests.engine.ledger import FILL, overnight_carry
 from backtests.engine.pipeline import Run
 from backtests.engine.window import Window
 from signals.targets import Targets
-from strategies.core.inputs import changes_of
-from strategies.core.rules import SIGNAL, Desk, Rules, fee, fill_price, new_desk
-from strategies.core.trading import Trading
+from strategies.core.trading.inputs import changes_of
+from strategies.core.trading.rules import SIGNAL, Book, Rules, fee, fill_price, new_book
+from strategies.core.trading.settings import Trading
 
 _DUST = 1e-9
 
@@ -48,11 +48,11 @@ def _flat_in_gaps(values: np.ndarray) -> np.ndarray:
 
 
 def trade_in_turn(
-    window: Window, targets: Targets, rules: Sequence[tuple[int, Trading]], desk: Desk | None = None
+    window: Window, targets: Targets, rules: Sequence[tuple[int, Trading]], desk: Book | None = None
 ) -> Account:
     """`rules` are the trading rules in force from the close of each market row on."""
     turns = [next(same) for _, same in groupby(rules, key=lambda turn: turn[1])]
-    desk = desk or new_desk(len(window.market.tickers))
+    desk = desk or new_book(len(window.market.tickers))
     equity, made = np.empty(len(window)), list[np.ndarray]()
     cash, rates = float(window.terms.cash), (window.cash_return, window.elapsed_years)
     ends = [row - window.start + 1 for row, _ in turns[1:]] + [len(window)]
@@ -75,7 +75,7 @@ def trade_in_turn(
     return Account(window, equity, np.concatenate(made))
 
 
-def _hand_over(desk: Desk, bar: int) -> None:
+def _hand_over(desk: Book, bar: int) -> None:
     """New rules take over the shares as they are, and measure their stops from the last close."""
     desk.book[:] = np.zeros((), desk.book.dtype)
     desk.book["acted_on"] = np.nan

@@ -10,22 +10,22 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
+from backtests.core.errors import InputError
+from backtests.core.progress import SILENT, Progress
+from backtests.core.text import counted, stamp
 from backtests.engine.pipeline import NoTargets, Pipeline, Run
 from backtests.engine.window import Window
-from backtests.errors import InputError
 from backtests.evidence.luck import hushed
-from backtests.parallel import Workers
-from backtests.progress import SILENT, Progress
 from backtests.search.grid import Grid
 from backtests.search.members import GridSignals, is_quick, run_of
 from backtests.search.scan import BLOCKS, Late, Scan, Stage, scan
 from backtests.search.switching import Leg, copy_in_turn, spliced, trade_in_turn
-from backtests.text import counted, stamp
+from backtests.workers import Workers
 from feeds.frequency import usual_bars_per_year
 from feeds.market import Market
 from signals.targets import Targets
-from strategies.core.inputs import first_target
-from strategies.core.trading import Trading
+from strategies.core.trading.inputs import first_target
+from strategies.core.trading.settings import Trading
 
 STRETCH_BARS, _LEAST_STRETCH_BARS = 126, 12
 _MOST_PERIODS_A_BLOCK, _LEAST_BARS_A_BLOCK = 15, 4

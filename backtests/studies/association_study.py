@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from backtests.core.text import counted, stamp
 from backtests.studies.columns import Period, last_of_each
 from backtests.studies.result import Findings
-from backtests.studies.source import Source
-from backtests.studies.study import SIGNIFICANT, Options, study
-from backtests.text import counted, stamp
+from backtests.studies.source import StudyInput
+from backtests.studies.study import SIGNIFICANT, StudyOptions, study
 from feeds.wording import some
 from signals.mining.baskets import check_size, mine_rules, to_baskets
 from signals.mining.clustering import cluster
@@ -26,7 +26,7 @@ _RECORD = ("mean_change", "volatility", "later_mean_change", "later_volatility")
 _SHARES = ("support", "confidence", "later_support", "later_confidence")
 
 
-class AssociationOptions(Options):
+class AssociationOptions(StudyOptions):
     period: Period = Field("week", description="one basket for each")
     threshold: float = Field(0.01, ge=0, lt=1, description="a larger move is an up or a down")
     min_support: float = Field(0.1, gt=0, le=1, description="share of baskets that bear a rule out")
@@ -44,7 +44,7 @@ class AssociationOptions(Options):
 
 
 @study(takes_labels=True)
-def associations(source: Source, options: AssociationOptions) -> Findings:
+def associations(source: StudyInput, options: AssociationOptions) -> Findings:
     changes = _changes(source, options)
     premises = options.max_premises or (2 if changes.shape[1] <= _MOST_SERIES_FOR_PAIRS else 1)
     check_size(changes.shape[1], premises)
@@ -113,7 +113,7 @@ def associations(source: Source, options: AssociationOptions) -> Findings:
     return findings
 
 
-def _changes(source: Source, options: AssociationOptions) -> pd.DataFrame:
+def _changes(source: StudyInput, options: AssociationOptions) -> pd.DataFrame:
     """Each series' change in each period. With labels, the series are equal-weight indices."""
     prices = source.prices()
     labels = source.labels_for(prices.columns, options.label_column)

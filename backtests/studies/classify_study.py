@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from backtests.core.text import counted
 from backtests.studies.columns import find_column
 from backtests.studies.result import Findings
-from backtests.studies.source import Source
-from backtests.studies.study import SIGNIFICANT, Options, study
+from backtests.studies.source import StudyInput
+from backtests.studies.study import SIGNIFICANT, StudyOptions, study
 from backtests.studies.wording import p_phrase
-from backtests.text import counted
 from feeds.errors import InputError
 from feeds.wording import some
 from signals.mining.classification import (
@@ -32,7 +32,7 @@ _GROUP_NAMES = ("pair", "firm", "company", "ticker", "symbol")
 _RATES = ("type_1_error", "type_2_error", "balanced_accuracy", "precision")
 
 
-class ClassifyOptions(Options):
+class ClassifyOptions(StudyOptions):
     target: str | None = Field(None, description="the class; by default so named, or the last")
     positive: str | None = Field(None, description="the class to detect; by default the rarer")
     group: str | None = Field(
@@ -51,7 +51,7 @@ class ClassifyOptions(Options):
 
 
 @study(takes_labels=True)
-def classify(source: Source, options: ClassifyOptions) -> Findings:
+def classify(source: StudyInput, options: ClassifyOptions) -> Findings:
     table, classes, groups, positive = _cases(source, options)
     how = Learning(
         options.attributes, options.max_depth, options.min_leaf, options.rounds, options.seed
@@ -106,7 +106,7 @@ def classify(source: Source, options: ClassifyOptions) -> Findings:
 
 
 def _cases(
-    source: Source, options: ClassifyOptions
+    source: StudyInput, options: ClassifyOptions
 ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray | None, str]:
     """The attributes, each row's class (0 or 1) and group, and class 1 in words."""
     table = source.frame(source.table()).reset_index(drop=True)

@@ -8,12 +8,12 @@ import pandas as pd
 from pydantic import Field
 from scipy.cluster import hierarchy
 
+from backtests.core.text import counted
 from backtests.studies.result import Findings
 from backtests.studies.sector_agreement import Description, compare_with_sectors
-from backtests.studies.source import Source
-from backtests.studies.study import SIGNIFICANT, Options, study
+from backtests.studies.source import StudyInput
+from backtests.studies.study import SIGNIFICANT, StudyOptions, study
 from backtests.studies.wording import p_phrase
-from backtests.text import counted
 from signals.mining.clustering import Method, cluster, likely_count, merge_tree, persistence
 from signals.mining.representations import Normalisation, Reduction, distances, unit_rows
 
@@ -25,7 +25,7 @@ _MOST_NAMED = 50
 _FEWEST_FOR_POWER = 10
 
 
-class ClusterOptions(Options):
+class ClusterOptions(StudyOptions):
     series: Literal["differences", "raw", "returns", "weekly"] = Field(
         "differences", description="what is made of the prices"
     )
@@ -45,7 +45,7 @@ class ClusterOptions(Options):
 
 
 @study(takes_labels=True)
-def clusters(source: Source, options: ClusterOptions) -> Findings:
+def clusters(source: StudyInput, options: ClusterOptions) -> Findings:
     prices = source.balanced(source.prices(options.price, least=4), least=4, least_rows=40)
     labels = source.labels_for(prices.columns, options.label_column)
     returns = np.diff(np.log(prices.to_numpy()), axis=0).T

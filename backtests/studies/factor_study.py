@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from backtests.core.text import counted, number, stamp
 from backtests.studies.macro_panel import load_panel
 from backtests.studies.result import Findings
-from backtests.studies.source import Source
-from backtests.studies.study import SIGNIFICANT, Options, study
+from backtests.studies.source import StudyInput
+from backtests.studies.study import SIGNIFICANT, StudyOptions, study
 from backtests.studies.wording import p_phrase
-from backtests.text import counted, number, stamp
 from feeds.wording import some
 from signals.mining.factors import (
     extract_factors,
@@ -32,7 +32,7 @@ _FEWEST_TRAINING_ROWS, _FEWEST_TEST_ROWS = 30, 15
 _TESTS = 2  # one for the return, one for its volatility
 
 
-class FactorOptions(Options):
+class FactorOptions(StudyOptions):
     target: str | None = Field(None, description="the column with the market's price or return")
     risk_free: str | None = Field(None, description="the column with one period's rate, as Rfree")
     variance: str | None = Field(None, description="the column with realised variance, as svar")
@@ -54,7 +54,7 @@ class FactorOptions(Options):
 
 
 @study()
-def factors(source: Source, options: FactorOptions) -> Findings:
+def factors(source: StudyInput, options: FactorOptions) -> Findings:
     panel = load_panel(source, options)
     series = panel.series
     horizon = options.horizon or (3 if panel.period == "month" else 1)

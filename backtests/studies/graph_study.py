@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from backtests.core.text import counted, percent, stamp
 from backtests.studies.result import Findings
-from backtests.studies.source import MAX_MISSING, Source
-from backtests.studies.study import SIGNIFICANT, Options, study
-from backtests.text import counted, percent, stamp
+from backtests.studies.source import MAX_MISSING, StudyInput
+from backtests.studies.study import SIGNIFICANT, StudyOptions, study
 from feeds.wording import some
 from signals.mining import cliques
 from signals.mining.coverage import complete_columns
@@ -23,7 +23,7 @@ _FEWEST_BARS = 30
 _MOST_DRAWN = 150
 
 
-class GraphOptions(Options):
+class GraphOptions(StudyOptions):
     threshold: float = Field(0.5, gt=-1, lt=1, description="the correlation that makes an edge")
     window: int = Field(500, ge=_FEWEST_BARS, description="returns behind each graph")
     windows: int = Field(11, ge=1, le=500, description="graphs, evenly spaced through the dates")
@@ -34,7 +34,7 @@ class GraphOptions(Options):
 
 
 @study(takes_labels=True)
-def graph(source: Source, options: GraphOptions) -> Findings:
+def graph(source: StudyInput, options: GraphOptions) -> Findings:
     prices = source.prices(options.price, least=3)
     prices = source.using(prices[prices.count(axis=1) >= 3], least_rows=_FEWEST_BARS + 1)
     labels = source.labels_for(prices.columns, options.label_column)

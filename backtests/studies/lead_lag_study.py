@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from backtests.core.text import counted
 from backtests.studies.result import Findings
-from backtests.studies.source import Source
-from backtests.studies.study import SIGNIFICANT, Options, study
+from backtests.studies.source import StudyInput
+from backtests.studies.study import SIGNIFICANT, StudyOptions, study
 from backtests.studies.wording import p_phrase
-from backtests.text import counted
 from feeds.errors import InputError
 from feeds.wording import some
 from signals.mining.price_discovery import (
@@ -29,13 +29,13 @@ _FEWEST_ROWS = 100
 _LEVEL = SIGNIFICANT / 3  # for the trend, and for a lead each way
 
 
-class LeadLagOptions(Options):
+class LeadLagOptions(StudyOptions):
     lags: int | None = Field(None, ge=1, le=100, description="by default the BIC picks 1 to 10")
     response_bars: int = Field(30, ge=1, le=5000, description="length of the impulse responses")
 
 
 @study()
-def lead_lag(source: Source, options: LeadLagOptions) -> Findings:
+def lead_lag(source: StudyInput, options: LeadLagOptions) -> Findings:
     prices, follows = _in_step(source)
     names, logs = list(prices.columns), np.log(prices.to_numpy())
     most = options.lags or _MOST_LAGS_TRIED
@@ -73,7 +73,7 @@ def lead_lag(source: Source, options: LeadLagOptions) -> Findings:
     return findings
 
 
-def _in_step(source: Source) -> tuple[pd.DataFrame, np.ndarray]:
+def _in_step(source: StudyInput) -> tuple[pd.DataFrame, np.ndarray]:
     """The stamps that both markets have, and which of them come straight after the one before."""
     both = source.prices(least=2)
     if both.shape[1] > 2:

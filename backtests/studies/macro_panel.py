@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from backtests.core.text import counted
 from backtests.studies.columns import find_column
-from backtests.studies.source import Source
-from backtests.text import counted
+from backtests.studies.source import StudyInput
 from feeds import InputError, Table
 from feeds.tables.names import find_roles
 from feeds.wording import some
@@ -33,7 +33,7 @@ class MacroPanel:
     period: str
 
 
-def load_panel(source: Source, options: "FactorOptions") -> MacroPanel:
+def load_panel(source: StudyInput, options: "FactorOptions") -> MacroPanel:
     tables = [] if source.names_prices else source.tables()
     if tables and not _holds_bars(tables[0].frame):
         return _from_tables(source, tables, options)
@@ -59,7 +59,7 @@ def _holds_bars(frame: pd.DataFrame) -> bool:
     return bool(roles & {"close", "adj_close"}) and (is_narrow or bool(roles & {"open", "ticker"}))
 
 
-def _from_tables(source: Source, tables: list[Table], options: "FactorOptions") -> MacroPanel:
+def _from_tables(source: StudyInput, tables: list[Table], options: "FactorOptions") -> MacroPanel:
     raw, period = _joined(source, tables)
     target = find_column(raw, options.target, _TARGETS, "target")
     if target is None:
@@ -106,7 +106,7 @@ def _from_tables(source: Source, tables: list[Table], options: "FactorOptions") 
     return MacroPanel(clipped, returns[series.index], variances[series.index], period)
 
 
-def _joined(source: Source, tables: list[Table]) -> tuple[pd.DataFrame, str]:
+def _joined(source: StudyInput, tables: list[Table]) -> tuple[pd.DataFrame, str]:
     """The tables side by side, with a row for every month or quarter."""
     frames = [source.frame(table, dated=True).select_dtypes("number") for table in tables]
     if (shortest := min(map(len, frames))) < _FEWEST_DATES:
@@ -125,7 +125,7 @@ def _joined(source: Source, tables: list[Table]) -> tuple[pd.DataFrame, str]:
 
 
 def _market(
-    source: Source, raw: pd.DataFrame, target: str, options: "FactorOptions"
+    source: StudyInput, raw: pd.DataFrame, target: str, options: "FactorOptions"
 ) -> tuple[pd.Series, pd.Series]:
     values = raw[target]
     if values.nunique() < 3:

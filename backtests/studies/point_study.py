@@ -9,8 +9,8 @@ import pandas as pd
 from pydantic import Field
 
 from backtests.studies.result import Findings
-from backtests.studies.source import Source
-from backtests.studies.study import SIGNIFICANT, Options, study
+from backtests.studies.source import StudyInput
+from backtests.studies.study import SIGNIFICANT, StudyOptions, study
 from backtests.studies.wording import p_phrase
 from feeds.wording import some
 from signals.mining.important_points import (
@@ -29,7 +29,7 @@ _MOST_COMPARED = 100
 _MOST_IN_TREE = 40
 
 
-class PointOptions(Options):
+class PointOptions(StudyOptions):
     count: int = Field(20, ge=3, description="points to keep")
     error: float | None = Field(
         None, gt=0, description="keep points until the line is this close (0.1 is 10%), not a count"
@@ -40,7 +40,7 @@ class PointOptions(Options):
 
 
 @study()
-def points(source: Source, options: PointOptions) -> Findings:
+def points(source: StudyInput, options: PointOptions) -> Findings:
     findings, tables, sharper = Findings(False, ""), [], []
     series = source.separate_series(least_rows=10)
     for ticker, prices in series.items():

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from backtests import storage, text
-from backtests.records import Record
+from backtests.core import text
+from backtests.core.records import Record
+from backtests.store import folders as storage
 from backtests.studies.wording import p_text
 
 if TYPE_CHECKING:

@@ -8,12 +8,12 @@ import pandas as pd
 from pydantic import Field
 from scipy.special import ndtr
 
+from backtests.core.text import counted
 from backtests.studies.columns import find_column
 from backtests.studies.result import Findings
-from backtests.studies.source import Source
-from backtests.studies.study import SIGNIFICANT, Options, study
+from backtests.studies.source import StudyInput
+from backtests.studies.study import SIGNIFICANT, StudyOptions, study
 from backtests.studies.wording import p_phrase
-from backtests.text import counted
 from feeds.errors import InputError
 from feeds.wording import some
 from signals.mining.round_prices import EVEN_SHARE, by_time_of_day, clustering, last_digits, on_tick
@@ -26,7 +26,7 @@ _PRICE_NAMES = ("price", "trade price", "last", "close")
 _SHARES = ("round_share", "error", "share_of_0", "share_of_5")
 
 
-class RoundPriceOptions(Options):
+class RoundPriceOptions(StudyOptions):
     tick: float = Field(0.01, gt=0, description="the smallest step of price")
     minutes: int = Field(30, ge=1, le=1440, description="length of each stretch of the day")
     price_column: str | None = Field(None, description="by default price, last or close")
@@ -36,7 +36,7 @@ class RoundPriceOptions(Options):
 
 
 @study()
-def round_prices(source: Source, options: RoundPriceOptions) -> Findings:
+def round_prices(source: StudyInput, options: RoundPriceOptions) -> Findings:
     prices = _trades(source, options)
     digits = last_digits(prices.to_numpy(), options.tick)
     whole = clustering(digits)
@@ -76,7 +76,7 @@ def round_prices(source: Source, options: RoundPriceOptions) -> Findings:
     return findings
 
 
-def _trades(source: Source, options: RoundPriceOptions) -> pd.Series:
+def _trades(source: StudyInput, options: RoundPriceOptions) -> pd.Series:
     """Quoted prices on the tick, in time order for each symbol."""
     if source.names_prices:
         table = source.quoted_closes()

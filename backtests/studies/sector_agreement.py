@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple, get_args
 import numpy as np
 import pandas as pd
 
+from backtests.core.text import counted
 from backtests.studies.columns import last_of_each
 from backtests.studies.result import Findings
-from backtests.text import counted
 from feeds.errors import InputError
 from signals.mining import agreement
 from signals.mining.clustering import Linkage, Method, cluster

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backtests.core.text import counted, stamp
 from backtests.studies.labels import read_hierarchy, read_labels
 from backtests.studies.result import StudyData
-from backtests.text import counted, stamp
 from feeds import InputError, Market, Table, load_market, read_table
 from feeds.options import Span
 from feeds.sources import is_ticker
@@ -43,7 +43,7 @@ class Loading:
     allow_suspects: bool = False
 
 
-class Source:
+class StudyInput:
     def __init__(self, study: str, data: Any, labels: Any, loading: Loading) -> None:
         self._study, self._data, self._labels, self._loading = study, data, labels, loading
         self._span = Span.parse(loading.start, loading.end)

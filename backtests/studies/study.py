@@ -7,15 +7,15 @@ from typing import Any, get_args, get_type_hints
 from pydantic import Field
 
 from backtests.studies.result import Findings, StudyResult
-from backtests.studies.source import Loading, Source
+from backtests.studies.source import Loading, StudyInput
 from feeds.errors import InputError
 from signals.base import Parameters
-from strategies.core.parameters import plain, with_fields
+from strategies.core.plugins.parameters import plain, with_fields
 
 SIGNIFICANT = 0.05
 
 
-class Options(Parameters):
+class StudyOptions(Parameters):
     seed: int = Field(0, ge=0, lt=2**32, description="seed for shuffles, folds and networks")
 
 
@@ -24,8 +24,8 @@ class Study:
     """Call it with the data, and with its parameters and loading options as keywords."""
 
     name: str
-    defaults: Options
-    analyse: Callable[[Source, Any], Findings]
+    defaults: StudyOptions
+    analyse: Callable[[StudyInput, Any], Findings]
     takes_labels: bool
 
     def choices(self, parameter: str) -> list[str]:
@@ -46,15 +46,15 @@ class Study:
         chosen = with_fields(self.defaults, {**options, **(params or {})}, self.name)
         if labels is not None and not self.takes_labels:
             raise InputError(f"{self.name} has no use for labels. Leave --labels out.")
-        source = Source(self.name, data, labels, loading)
+        source = StudyInput(self.name, data, labels, loading)
         findings = self.analyse(source, chosen)
         return StudyResult(self.name, plain(chosen), chosen.seed, source.record(), findings)
 
 
-def study(takes_labels: bool = False) -> Callable[[Callable[[Source, Any], Findings]], Study]:
+def study(takes_labels: bool = False) -> Callable[[Callable[[StudyInput, Any], Findings]], Study]:
     """Make a study of a function. The type of its `options` argument declares the parameters."""
 
-    def declare(analyse: Callable[[Source, Any], Findings]) -> Study:
+    def declare(analyse: Callable[[StudyInput, Any], Findings]) -> Study:
         defaults = get_type_hints(analyse)["options"]()
         return Study(analyse.__name__.replace("_", "-"), defaults, analyse, takes_labels)
 

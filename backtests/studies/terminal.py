@@ -6,14 +6,14 @@ from rich.panel import Panel
 from rich.table import Table as Grid
 from rich.text import Text
 
+from backtests.core.text import printable
 from backtests.report.summary import Fact
 from backtests.report.terminal import facts
 from backtests.studies.catalogue import STUDIES
 from backtests.studies.result import StudyResult, Table
 from backtests.studies.study import Study
 from backtests.studies.wording import setting
-from backtests.text import printable
-from strategies.core.parameters import walk_fields
+from strategies.core.plugins.parameters import walk_fields
 
 _ROWS = 12
 _WIDTH = 100

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from backtests.core.text import stamp
 from backtests.studies.result import Findings
-from backtests.studies.source import Source
-from backtests.studies.study import SIGNIFICANT, Options, study
+from backtests.studies.source import StudyInput
+from backtests.studies.study import SIGNIFICANT, StudyOptions, study
 from backtests.studies.wording import p_phrase
-from backtests.text import stamp
 from feeds.errors import InputError
 from feeds.frequency import bars_per_year
 from feeds.wording import some
@@ -25,7 +25,7 @@ _FEWEST_TRAINING_BARS = 250
 _FEWEST_TEST_HORIZONS = 5
 
 
-class VolatilityOptions(Options):
+class VolatilityOptions(StudyOptions):
     horizon: int = Field(22, ge=1, le=250, description="bars whose volatility is forecast")
     holdout: float = Field(
         0.3, gt=0, le=0.9, description="share of the bars, the latest, on which models are scored"
@@ -35,7 +35,7 @@ class VolatilityOptions(Options):
 
 
 @study()
-def volatility(source: Source, options: VolatilityOptions) -> Findings:
+def volatility(source: StudyInput, options: VolatilityOptions) -> Findings:
     findings, scores, parameters, forecasts = Findings(False, ""), [], [], []
     least = max(
         (_FEWEST_TRAINING_BARS + options.horizon) / (1 - options.holdout),

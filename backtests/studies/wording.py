@@ -1,6 +1,6 @@
 """p-values and settings as people read them."""
 
-from backtests.text import MISSING
+from backtests.core.text import MISSING
 
 
 def p_text(p: float) -> str:

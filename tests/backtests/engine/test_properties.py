@@ -7,7 +7,7 @@ from pytest import approx
 
 from backtests import InputError, backtest
 from feeds import load_market, simulate_market
-from strategies.core.rules import plan_open
+from strategies.core.trading.rules import plan_open
 from tests.helpers import ragged, trade
 
 
@@ -83,7 +83,7 @@ def test_the_rules_skip_no_bar_that_matters(monkeypatch):
         desk.look_at[:] = 0
         return plan_open(bar, cash, tape, changes, rules, desk)[0], bar + 1
 
-    monkeypatch.setattr("strategies.core.strategy.plan_open", look_at_everything)
+    monkeypatch.setattr("strategies.core.trading.strategy.plan_open", look_at_everything)
     for seed in range(1000, 1080):
         market, targets, settings = scenario(seed)
         skipping, looking = (

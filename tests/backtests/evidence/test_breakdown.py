@@ -12,8 +12,8 @@ from backtests.engine.window import Terms, Window
 from backtests.evidence import breakdown
 from feeds import Market
 from feeds.simulator import simulate_market
-from strategies.core.costs import Costs
-from strategies.core.discovery import load_plugin
+from strategies.core.plugins.discovery import load_plugin
+from strategies.core.trading.costs import Costs
 from tests.helpers import bars_of
 
 TRENDING = {"pattern": "trend", "strength": 0.004, "drift": 0.001}

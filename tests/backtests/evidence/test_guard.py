@@ -10,9 +10,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from backtests import InputError, LookAheadError
-from backtests.options import checked
-from backtests.preparation import prepare
-from backtests.runner import guarded_run
+from backtests.core.settings import checked
+from backtests.running.measuring import guarded_run
+from backtests.running.preparation import prepare
 from feeds import simulate_market
 from signals import Model, Signal, UniverseSignal
 from strategies import SignalStrategy

@@ -9,19 +9,19 @@ import pandas as pd
 import pytest
 from pytest import approx
 
+from backtests.core.progress import Progress
 from backtests.engine.pipeline import Pipeline
 from backtests.engine.window import Terms
 from backtests.evidence import luck as luck_module
 from backtests.evidence.gain import gains_of, own_timing_of
 from backtests.evidence.luck import LuckTest, too_little
-from backtests.parallel import Workers
-from backtests.progress import Progress
+from backtests.workers import Workers
 from feeds.market import Market
 from feeds.simulator import simulate_market, simulate_stocks
 from signals import Signal
 from signals.targets import Targets
-from strategies.core.costs import Costs
-from strategies.core.discovery import load_plugin
+from strategies.core.plugins.discovery import load_plugin
+from strategies.core.trading.costs import Costs
 
 FREE = Terms(costs=Costs(commission_bps=0, slippage_bps=0))
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from backtests import backtest
+from backtests.core.records import Luck
 from backtests.engine.pipeline import buy_and_hold
 from backtests.evidence.verdict import verdict_of
-from backtests.records import Luck
 from feeds.simulator import simulate_market
 from signals import Signal
 from tests.helpers import trade

@@ -72,7 +72,7 @@ def hostile():
         {HOSTILE: bars.bars("SIM0"), "B": bars.bars("SIM1")}, source=HOSTILE, notes=(HOSTILE,)
     )
     made = backtests.backtest(Hostile(), market, quick=True, jobs=1)
-    benchmark = backtests.records.Benchmark(name=HOSTILE, metrics=made.buy_and_hold)
+    benchmark = backtests.core.records.Benchmark(name=HOSTILE, metrics=made.buy_and_hold)
     return made.updated(
         strategy=HOSTILE,
         benchmark=benchmark,

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from backtests.records import TickerProfit
+from backtests.core.records import TickerProfit
 from backtests.report import charts, pages, run_tables
 from backtests.report.run_page import notebook_html, run_page
 from feeds.simulator import simulate_market

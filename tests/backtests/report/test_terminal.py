@@ -3,7 +3,7 @@ import sys
 
 from rich.console import Console
 
-from backtests.records import Tuning
+from backtests.core.records import Tuning
 from backtests.report import terminal
 from backtests.report.rules import rules_markdown
 

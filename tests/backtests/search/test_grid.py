@@ -8,7 +8,7 @@ from backtests import InputError
 from backtests.search.axes import values_of
 from backtests.search.grid import select
 from signals import Signal
-from strategies.core.discovery import load_plugin
+from strategies.core.plugins.discovery import load_plugin
 
 
 def chosen(params, where=None, samples=None, seed=0, strategy="sma_cross"):

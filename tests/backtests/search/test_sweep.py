@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from backtests import InputError, LookAheadError, backtest, score_signals, sweep, trade_signal
+from backtests.core.records import RunRecord
 from backtests.engine.compiled import run_targets
 from backtests.engine.pipeline import Pipeline
 from backtests.engine.window import Terms, Window
-from backtests.records import RunRecord
 from backtests.search import walk
 from backtests.search.grid import select
 from backtests.search.switching import Leg, copy_in_turn, trade_in_turn
@@ -17,8 +17,8 @@ from feeds import simulate_market
 from signals import Signal
 from signals.targets import Targets
 from strategies import Trading
-from strategies.core.costs import Costs
-from strategies.core.discovery import load_plugin
+from strategies.core.plugins.discovery import load_plugin
+from strategies.core.trading.costs import Costs
 from strategies.sma_cross import SmaCross
 
 MARKET = simulate_market(900, seed=4)

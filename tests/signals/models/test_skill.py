@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from backtests.core.settings import checked
 from backtests.evidence.random_purchase import random_purchases
-from backtests.options import checked
-from backtests.preparation import prepare
+from backtests.running.preparation import prepare
 from feeds.simulator import simulate_market
 
 STRATEGIES = ["bias_tree", "filter_rule", "filter_tree", "bp_net"]

@@ -1,0 +1,1 @@
+"""The exported functions, and how their results are saved and shown."""

@@ -1,0 +1,1 @@
+"""What every layer shares: settings, records, the document, errors, text and progress."""

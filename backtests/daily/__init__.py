@@ -1,0 +1,1 @@
+"""Tomorrow's orders, and how past ones turned out."""

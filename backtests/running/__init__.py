@@ -1,0 +1,1 @@
+"""One run: prepare it, measure it and judge it."""

@@ -1,0 +1,106 @@
+"""What a reader must know about a run before trusting its figures."""
+
+import numpy as np
+
+from backtests.core.text import counted, percent, stamp
+from backtests.engine.pipeline import Pipeline, Run
+from backtests.evidence.doubts import only_survivors
+from feeds.wording import some
+from strategies.core.trading.inputs import gross_weight
+from strategies.core.trading.rules import DELISTED, STILL_OPEN
+
+_BARELY_INVESTED = 0.05
+
+
+def notes_on(pipeline: Pipeline, run: Run) -> list[str]:
+    return [*_on_orders(pipeline, run), *_on_signal(pipeline, run), *_on_prices(run)]
+
+
+def _on_orders(pipeline: Pipeline, run: Run) -> list[str]:
+    account, costs, notes = run.account, pipeline.terms.costs, []
+    if run.orders:
+        for cause, count in run.orders.rejected.items():
+            notes.append(f"Rejected: {counted(count, 'order')} that {cause}.")
+    if account.equity.min() <= 0:
+        day = account.window.index[int((account.equity <= 0).argmax())]
+        notes.append(f"The account was ruined on {stamp(day)}, and trading stopped.")
+    if not len(account.trades):
+        wanted = (
+            run.targets is not None and (run.targets.values[account.window.start : -1] > 0).any()
+        )
+        cause = ": the cash does not cover one --lot or the --min-fee" if wanted else ""
+        notes.append(f"The strategy never traded{cause}.")
+    elif run.targets is None:
+        invested = np.abs(account.weights).sum() / account.bars_in_market
+        if invested < _BARELY_INVESTED:
+            notes.append(
+                f"The account was barely invested: {percent(invested, digits=2)} of it on average "
+                "while in a trade. backtrader buys one share unless told; try --sizer percent:95."
+            )
+    if (unseen := pipeline.plugin.first_unseen_day) and account.window.index[0] < unseen:
+        fixed = stamp(pipeline.plugin.known_from)
+        notes.append(f"Up to {fixed} (known_from), it trades bars that it was made from.")
+    if run.targets is None and costs.lot:
+        notes.append("--lot applies to the baselines only: a backtrader strategy sizes its orders.")
+    if still_open := int((account.trades["reason"] == STILL_OPEN).sum()):
+        notes.append(f"Still open, and valued at the last close: {counted(still_open, 'trade')}.")
+    return notes
+
+
+def _on_signal(pipeline: Pipeline, run: Run) -> list[str]:
+    if run.targets is None:
+        return []
+    notes = []
+    unfitted = [ticker for ticker, walk in run.targets.walks.items() if not walk.fits]
+    if unfitted:
+        features = run.targets.walks[unfitted[0]].features
+        empty = features.columns[features.isna().all()]
+        cause = (
+            f"the feature '{empty[0]}' is always NaN"
+            if len(empty)
+            else "too few labelled rows, or one class"
+        )
+        notes.append(f"The model was never fitted on {some(unfitted, 3)}: {cause}.")
+    start = run.account.window.start
+    values = run.targets.values[start:]
+    if over := int((gross_weight(run.targets, pipeline.plugin.trading)[start:] > 1).sum()):
+        notes.append(
+            f"Weights added up to over 1 on {counted(over, 'bar')}, and were scaled to fit."
+        )
+    members = run.account.window.market.members
+    chooses = run.targets.share == 1 and values.shape[1] > 1
+    if chooses and members is not None and (np.abs(values[~members[start:]]) > 0).any():
+        notes.append(
+            "Weights given to tickers that were no members were held as cash. Choose among "
+            "`panel.members` to stay invested."
+        )
+    if not pipeline.plugin.trading.allow_short and (values < 0).any():
+        notes.append(
+            "Negative targets were held as cash. --param allow_short=true sells them short."
+        )
+    return notes
+
+
+def _on_prices(run: Run) -> list[str]:
+    window, fills, notes = run.account.window, run.account.fills, []
+    market = window.market
+    if at_close := int((~market.true_open[window.start :][fills["bar"], fills["ticker"]]).sum()):
+        notes.append(
+            f"Filled at the close, as the bar has no true open: {counted(at_close, 'order')}."
+        )
+    if window.terms.costs.lot and (market.unadjusted == 1).all():
+        notes.append("Lots are rounded on the prices as given: no unadjusted prices are known.")
+    if window.years < 1:
+        notes.append("The window is under a year, so yearly figures are extrapolated.")
+    if len(market.tickers) > 1:
+        if delisted := int((fills["reason"] == DELISTED).sum()):
+            notes.append(
+                f"Closed at the last price when its prices ended: {counted(delisted, 'trade')}. "
+                "A real delisting often pays less."
+            )
+        if only_survivors(run.account):
+            notes.append(
+                "No ticker ends early, so the list looks like survivors only. That flatters the "
+                "strategy and its baselines; see --members."
+            )
+    return notes

@@ -1,0 +1,1 @@
+"""What is kept on disk: output folders, past runs and the journal."""

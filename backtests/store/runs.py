@@ -1,0 +1,78 @@
+"""Past runs in the runs folder."""
+
+import json
+import os
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from backtests.core.records import Number, Record, Verdict
+from backtests.store.folders import RESULT_FILE, RUNS_FOLDER
+from backtests.store.tries import DAMAGED, run_folders
+
+
+class PastRun(Record):
+    """A comparison has no figures of its own, and its verdict is the best among its cells."""
+
+    folder: str
+    saved: str
+    kind: str
+    strategy: str
+    params: dict[str, Any]  # those that were given
+    tickers: list[str]
+    start: str
+    end: str
+    verdict: Verdict
+    total_return: Number
+    buy_and_hold_return: Number
+    sharpe: Number
+    p_value: Number
+    configurations: int
+    report: str | None
+    command: str | None
+
+
+def list_runs(
+    folder: str | os.PathLike[str] = RUNS_FOLDER,
+    strategy: str | None = None,
+    ticker: str | None = None,
+) -> list[PastRun]:
+    """The runs, sweeps and comparisons under `folder`, newest first. Other folders are skipped."""
+    runs = []
+    for path in run_folders(Path(folder)):
+        try:
+            runs.append(_past_run(path, json.loads((path / RESULT_FILE).read_bytes())))
+        except DAMAGED:
+            continue
+    wanted = [
+        run
+        for run in runs
+        if strategy in (None, *run.strategy.split(", "))
+        and (ticker is None or ticker.upper() in map(str.upper, run.tickers))
+    ]
+    return sorted(wanted, key=lambda run: (run.saved, run.folder), reverse=True)
+
+
+def _past_run(path: Path, record: dict[str, Any]) -> PastRun:
+    saved = datetime.fromtimestamp((path / RESULT_FILE).stat().st_mtime)
+    given = (text.partition("=") for text in record["origin"]["options"].get("params", ()))
+    cells = [cell for cell in record.get("cells", [record]) if cell.get("window")]
+    figures = record if "metrics" in record else {"metrics": {}, "buy_and_hold": {}, "luck": {}}
+    return PastRun(
+        folder=str(path),
+        saved=saved.isoformat(" ", "seconds"),
+        kind=record["kind"],
+        strategy=", ".join(record.get("strategies") or [record["strategy"]]),
+        params={name: value for name, _, value in given},
+        tickers=record.get("tickers") or record["data"]["tickers"],
+        start=min(cell["window"]["start"] for cell in cells),
+        end=max(cell["window"]["end"] for cell in cells),
+        verdict=record["verdict"],
+        total_return=figures["metrics"].get("total_return"),
+        buy_and_hold_return=figures["buy_and_hold"].get("total_return"),
+        sharpe=figures["metrics"].get("sharpe"),
+        p_value=figures["luck"].get("p_adjusted") or figures["luck"].get("p_value"),
+        configurations=record["search"]["combinations"] if "search" in record else len(cells),
+        report=str(path / "report.html") if (path / "report.html").exists() else None,
+        command=record["origin"]["command"],
+    )

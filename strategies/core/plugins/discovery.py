@@ -1,0 +1,149 @@
+"""Finds strategies: built in, in the working folder, by path, or installed by another package."""
+
+import hashlib
+import importlib
+import inspect
+import os
+import sys
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import backtrader as bt
+from pydantic import ValidationError
+
+from feeds.errors import InputError, did_you_mean
+from signals.base import Signal, UniverseSignal
+from strategies.core.plugins.parameters import describe
+from strategies.core.plugins.plugin import Plugin
+from strategies.core.plugins.source import Source
+
+ENTRY_POINT_GROUP = "backtests.strategies"
+BUILT_IN_FOLDER = Path(__file__).resolve().parents[2]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A strategy that has been found but not imported, so a broken one hides no other."""
+
+    name: str
+    where: Path | EntryPoint
+
+    @property
+    def built_in(self) -> bool:
+        return isinstance(self.where, Path) and self.where.parent == BUILT_IN_FOLDER
+
+    @property
+    def origin(self) -> str:
+        if not isinstance(self.where, Path):
+            return f"package {self.where.value}"
+        return "built in" if self.built_in else str(self.where)
+
+    def load(self, class_name: str = "") -> Plugin:
+        spec = self.name + (f":{class_name}" if class_name else "")
+        if not isinstance(self.where, Path):
+            found = self.where.load()
+        elif self.built_in:
+            found = importlib.import_module(f"strategies.{self.name}")
+        else:
+            return _load_file(self.where, class_name, spec)
+        module = inspect.getmodule(found)
+        if isinstance(found, ModuleType):
+            found = _pick_class(found, class_name, self.name)
+        file = getattr(module, "__file__", None)
+        sha256 = hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else None
+        return Plugin.of(found, self.name, spec=spec, source_sha256=sha256)
+
+
+def candidates() -> list[Candidate]:
+    built_in, own = (_files_in(folder) for folder in (BUILT_IN_FOLDER, Path("strategies")))
+    if Path(
+        "strategies/core/plugins/discovery.py"
+    ).exists():  # a clone holds the built-in ones again
+        own = [found for found in own if found.name not in {known.name for known in built_in}]
+    changed = (path.stat().st_mtime_ns for path in map(Path, sys.path) if path.is_dir())
+    return built_in + own + _installed((*sys.path, *changed))
+
+
+@lru_cache(maxsize=1)
+def _installed(state_of_the_path: tuple[Any, ...]) -> list[Candidate]:
+    """Reading every package's metadata is slow, so it is done again only after an install."""
+    return [Candidate(point.name, point) for point in entry_points(group=ENTRY_POINT_GROUP)]
+
+
+def _files_in(folder: Path) -> list[Candidate]:
+    return [Candidate(path.stem, path) for path in sorted(folder.glob("[!_.]*.py"))]
+
+
+def load_plugin(strategy: Any) -> Plugin:
+    """From a name, `FILE.py[:Class]`, a signal or a class. A plugin's own error is raised."""
+    if isinstance(strategy, Plugin):
+        return strategy
+    if not isinstance(strategy, str | os.PathLike):
+        return Plugin.of(strategy)
+    spec = os.fspath(strategy)
+    target, colon, class_name = spec.rpartition(":")
+    if not (colon and class_name.isidentifier()):
+        target, class_name = spec, ""
+    if target.lower().endswith(".py"):
+        return _load_file(Path(target).expanduser(), class_name, spec)
+    known = candidates()
+    matches = [candidate for candidate in known if candidate.name == target]
+    if len(matches) > 1:
+        raise InputError(
+            f"More than one strategy is named '{target}': "
+            f"{' and '.join(match.origin for match in matches)}. "
+            "Rename yours, or give the path of its file."
+        )
+    if not matches:
+        files = [path.name for path in Path().glob("*.py")]
+        hint = did_you_mean(target, [*(candidate.name for candidate in known), *files])
+        raise InputError(f"There is no strategy '{target}'.{hint} `backtests list` shows them all.")
+    return matches[0].load(class_name)
+
+
+def _load_file(path: Path, class_name: str, spec: str) -> Plugin:
+    if not path.is_file():
+        hint = did_you_mean(path.name, [other.name for other in path.parent.glob("*.py")])
+        raise InputError(f"There is no file {path}.{hint or ' `backtests new NAME` writes one.'}")
+    try:
+        source = Source.read(path)
+    except (UnicodeDecodeError, SyntaxError):
+        raise InputError(
+            f"{path} is not UTF-8 text, which Python needs. Save it as UTF-8."
+        ) from None
+    try:
+        module = source.module()
+    except ValidationError as error:
+        raise InputError(f"{path}: {error.title}: {describe(error)}") from None
+    found, name = _pick_class(module, class_name, str(path)), class_name or path.stem
+    return Plugin.of(found, name, spec=spec, source=source, source_sha256=source.sha256)
+
+
+def _pick_class(module: ModuleType, class_name: str, label: str) -> type:
+    """The named class, or else the file's one strategy, or else its one signal."""
+    classes = {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, bt.Strategy | Signal | UniverseSignal)
+    }
+    own = {name: kind for name, kind in classes.items() if kind.__module__ == module.__name__}
+    if class_name:
+        if class_name in classes:
+            return classes[class_name]
+        hint = did_you_mean(class_name, own) or f" It has: {', '.join(own) or 'none'}."
+        raise InputError(f"{label} has no strategy or signal '{class_name}'.{hint}")
+    public = {kind for name, kind in own.items() if not name.startswith("_")}
+    choices = {kind for kind in public if issubclass(kind, bt.Strategy)} or public
+    if len(choices) == 1:
+        return choices.pop()
+    if not choices:
+        raise InputError(
+            f"{label} defines no Signal, Model or backtrader.Strategy. "
+            "`backtests new NAME` writes an example."
+        )
+    names = sorted(kind.__name__ for kind in choices)
+    raise InputError(f"{label} holds {' and '.join(names)}. Pick one, as in {label}:{names[0]}.")

@@ -1,0 +1,1 @@
+"""Costs, sizing, stops and orders, written once for both brokers."""
