@@ -1,6 +1,5 @@
 """From whatever the user has to a checked `Market`."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -8,59 +7,43 @@ from feeds.errors import InputError
 from feeds.intervals import Interval, resample
 from feeds.market import Market
 from feeds.members import with_members
-from feeds.options import Day, Names, Span, parse_names, parse_splits
-from feeds.outside import Extras, load_extra, parse_extras
+from feeds.options import Span, parse_names, parse_splits
+from feeds.outside import load_extra, parse_extras
 from feeds.prices.building import build_market
+from feeds.settings import DataOptions, taking
 from feeds.sources import chosen, gather
-from feeds.tables.names import Columns
 from feeds.wording import when
 
 
-def load_market(
-    data: Any = None,
-    *,
-    ticker: Names = None,
-    start: Day | None = None,
-    end: Day | None = None,
-    exclude: Names = (),
-    extra: Extras = (),
-    members: Any = None,
-    interval: str | None = None,
-    offline: bool = False,
-    date_format: str | None = None,
-    columns: Columns = None,
-    split: str | Iterable[str] | None = (),
-    adjusted: bool = False,
-    allow_suspects: bool = False,
-) -> Market:
+@taking(DataOptions)
+def load_market(data: Any = None, *, allow_suspects: bool = False, **options: Any) -> Market:
     """Checked, adjusted bars.
 
     `data` is a file or folder, a DataFrame, a mapping of ticker to DataFrame, a `Market`, or
-    tickers; with neither `data` nor `ticker`, the bundled sample. `end` is inclusive and cuts the
-    bars. `start` is only checked, since earlier bars serve for training. `interval` joins bars
-    into longer ones; without it files keep their own bars and tickers are daily. `adjusted`
-    vouches that no jump is a split. `allow_suspects` notes suspect prices instead of stopping.
-    `members` is a table of `ticker,start_date,end_date`, or "all".
+    tickers; with neither `data` nor `ticker`, the bundled sample. `allow_suspects` notes suspect
+    prices instead of stopping. `start` is only checked, since earlier bars serve for training.
+
+    Example:
+        from feeds import load_market
+        bars = load_market("MSFT", end="2010-12-31", interval="1wk").bars()
     """
-    span, specs = Span.parse(start, end), parse_extras(extra)
-    wanted = None if interval is None else Interval.parse(interval)
-    splits = parse_splits(split)
+    return read_market(data, DataOptions.checked(options), allow_suspects)
+
+
+def read_market(data: Any, options: DataOptions, allow_suspects: bool = False) -> Market:
+    span, specs = Span.parse(options.start, options.end), parse_extras(options.extra)
+    wanted = None if options.interval is None else Interval.parse(options.interval)
+    splits = parse_splits(options.split)
     if isinstance(data, Market):
         if splits:
             raise InputError("A Market is adjusted already. Give `split` when loading its source.")
-        market = _narrowed(data, parse_names(ticker), parse_names(exclude), span)
+        market = _narrowed(data, parse_names(options.ticker), parse_names(options.exclude), span)
     else:
-        prices = gather(
-            data,
-            ticker=ticker,
-            exclude=exclude,
-            span=span,
-            interval=wanted,
-            offline=offline,
-            date_format=date_format,
-            columns=columns,
+        prices = gather(data, options, span, wanted)
+        market = build_market(
+            prices, span, splits, vouched=options.adjusted, allow_suspects=allow_suspects
         )
-        market = build_market(prices, span, splits, vouched=adjusted, allow_suspects=allow_suspects)
+        market = replace(market, understood=tuple(prices.understood.items()))
     if wanted is not None:
         market = resample(market, wanted)
     if span.first is not None and span.first > market.index[-1]:
@@ -69,10 +52,10 @@ def load_market(
             f"{when(market.index[-1])}. Use an earlier --start."
         )
     for spec in specs:
-        series, notes = load_extra(spec, market.index, span, offline, date_format)
+        series, notes = load_extra(spec, market.index, span, options)
         others = tuple(other for other in market.extras if other.name != spec.name)
         market = replace(market, extras=(*others, *series), notes=(*market.notes, *notes))
-    return market if members is None else with_members(market, members, date_format)
+    return market if options.members is None else with_members(market, options)
 
 
 def _narrowed(market: Market, wanted: list[str], unwanted: list[str], span: Span) -> Market:

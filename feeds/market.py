@@ -1,7 +1,7 @@
 """The bars of one or many tickers on one clock."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -55,6 +55,7 @@ class Market:
     notes: tuple[str, ...] = ()
     suspicions: tuple[Suspicion, ...] = ()
     members: np.ndarray | None = None  # whether it may be held after each close, if that was given
+    understood: tuple[tuple[str, str], ...] = ()  # how its source was read, in words
 
     @classmethod
     def from_bars(cls, bars: Mapping[str, pd.DataFrame], **details: Any) -> "Market":
@@ -79,6 +80,14 @@ class Market:
     @cached_property
     def has_bar(self) -> np.ndarray:
         return ~np.isnan(self.close)
+
+    @cached_property
+    def is_complete(self) -> bool:
+        return bool(self.has_bar.all())
+
+    def derived(self, make: Callable[["Market"], Any]) -> Any:
+        """`make(self)`. A sweep's market keeps it for the next combination."""
+        return make(self)
 
     @cached_property
     def extra_columns(self) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import pandas as pd
 from feeds.errors import InputError
 from feeds.intervals import DAY, Interval
 from feeds.market import Market
+from feeds.settings import DataOptions
 from feeds.tables.dates import parse_dates
 from feeds.tables.names import find_roles, key
 from feeds.tables.numbers import MISSING
@@ -25,13 +26,14 @@ _STILL_A_MEMBER = r"current|present|now|today|.*9999.*"
 _LAYOUT = "It needs the columns ticker,start_date,end_date, with no end for a current member."
 
 
-def with_members(market: Market, source: Any, date_format: str | None = None) -> Market:
-    """`source` is a file or a DataFrame of spells, or "all" to vouch for the list as it is."""
+def with_members(market: Market, options: DataOptions) -> Market:
+    """`members` is a file or a DataFrame of spells, or "all" to vouch for the list as it is."""
+    source = options.members
     if isinstance(source, str) and source.lower() == "all":
         return replace(market, members=np.ones(market.close.shape, bool))
     try:
         table = read_table(source, dated=False)
-        spells = _spells(table, date_format)
+        spells = options.with_dates_settled(lambda form: _spells(table, form))
     except InputError as error:
         raise InputError(f"--members: {error}") from None
     days = market.index.normalize()

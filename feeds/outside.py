@@ -16,6 +16,7 @@ from feeds.options import Span
 from feeds.periods import at_own_period, period_ends
 from feeds.prices.building import build_market
 from feeds.prices.shapes import holds_bars, prices_in
+from feeds.settings import DataOptions
 from feeds.sources import gather, is_ticker
 from feeds.tables.table import Table, read_table
 from feeds.wording import some, when
@@ -71,12 +72,12 @@ def _parse_lag(lag: Any, name: str) -> pd.Timedelta:
 
 
 def load_extra(
-    spec: ExtraSpec, index: pd.DatetimeIndex, span: Span, offline: bool, date_format: str | None
+    spec: ExtraSpec, index: pd.DatetimeIndex, span: Span, options: DataOptions
 ) -> tuple[list[Extra], list[str]]:
     """The series as far as it was known by the last bar, a part for each period, and notes."""
     bars = Interval.of(index)
     try:
-        table, is_price, notes = _read(spec, bars, span, offline, date_format)
+        table, is_price, notes = _read(spec, bars, span, options)
         rows = Interval.of(table.index)
         parts = _by_period(table, rows, is_price)
     except InputError as error:
@@ -136,19 +137,18 @@ def _by_period(
 
 
 def _read(
-    spec: ExtraSpec, bars: Interval, span: Span, offline: bool, date_format: str | None
+    spec: ExtraSpec, bars: Interval, span: Span, options: DataOptions
 ) -> tuple[pd.DataFrame, bool, list[str]]:
     if is_ticker(spec.source):
         interval = bars if bars.is_intraday else Interval(DAY)
-        prices = gather(spec.source, span=Span(last=span.last), interval=interval, offline=offline)
+        prices = gather(
+            spec.source, DataOptions(offline=options.offline), Span(last=span.last), interval
+        )
     else:
         source = spec.source
         if isinstance(source, pd.Series) and source.name is None:
             source = source.rename("value")
-        try:
-            table = read_table(source)
-        except InputError:  # the flag may be meant for the prices alone, so it comes second
-            table = read_table(source, date_format=date_format)
+        table = options.with_dates_settled(lambda form: read_table(source, date_format=form))
         if not holds_bars(table):
             return _figures(table), False, list(table.notes)
         prices, interval = prices_in(table, spec.name), None

@@ -155,5 +155,5 @@ def _walk(
     return open_, close, sigma
 
 
-with suppress(RuntimeError):  # numba found no folder that it can write
+with suppress(RuntimeError, AttributeError):  # no folder to write in, or NUMBA_DISABLE_JIT
     _walk.enable_caching()

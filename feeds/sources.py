@@ -15,11 +15,11 @@ from feeds.download import sample
 from feeds.download.tickers import prices_for
 from feeds.errors import InputError
 from feeds.intervals import DAY, Interval
-from feeds.options import Names, Span, match_names, parse_names
+from feeds.options import Span, match_names, parse_names
 from feeds.prices.quotes import Prices, Quotes
 from feeds.prices.shapes import prices_in
+from feeds.settings import DataOptions
 from feeds.tables.files import SUFFIXES
-from feeds.tables.names import Columns
 from feeds.tables.table import Table, existing_path, read_table
 from feeds.wording import counted, printable
 
@@ -28,24 +28,14 @@ _PATH_LIKE = r"(?i).*(?:[/\\]|\.(?:" + "|".join(s[1:] for s in SUFFIXES) + r"|xl
 _MOST_FILE_NOTES = 10
 
 
-def gather(
-    data: Any,
-    *,
-    ticker: Names = None,
-    exclude: Names = None,
-    span: Span,
-    interval: Interval | None = None,
-    offline: bool = False,
-    date_format: str | None = None,
-    columns: Columns = None,
-) -> Prices:
+def gather(data: Any, options: DataOptions, span: Span, interval: Interval | None) -> Prices:
     """The unchecked quotes of the chosen tickers."""
-    wanted, unwanted = parse_names(ticker), parse_names(exclude)
-    read = partial(read_table, date_format=date_format, columns=columns)
+    wanted, unwanted = parse_names(options.ticker), parse_names(options.exclude)
+    read = partial(read_table, date_format=options.date_format, columns=options.columns)
     if data is None or isinstance(data, list | tuple | set) or is_ticker(data):
         listed = parse_names(data) if data is not None else wanted or list(sample.TICKERS)
         names = chosen(listed, wanted, unwanted, "the list of tickers")
-        offline = offline or (data is None and not wanted)
+        offline = options.offline or (data is None and not wanted)
         return prices_for(names, span, interval or Interval(DAY), offline)
     if isinstance(data, Mapping):
         by_name = {printable(str(name)): source for name, source in data.items()}

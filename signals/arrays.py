@@ -6,8 +6,10 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from feeds.errors import InputError
+from feeds.market import Market
 from signals.base import Signal
+from signals.outputs import as_targets
+from signals.targets import Spread, Targets
 
 _KEPT_CELLS, _LEAST_KEPT = 4_000_000, 8
 
@@ -42,17 +44,33 @@ class Arrays:
 
 
 class ArraySignal(Signal):
-    """Write `targets` in place of `generate`. The timing and the meaning of NaN are the same."""
+    """Write `targets` in place of `generate`. The timing and the meaning of NaN are the same.
+
+    Example:
+        from signals import ArraySignal
+        from signals.averages import moving_average, side_of
+
+        class AboveAverage(ArraySignal):
+            def targets(self, bars):
+                return side_of(bars["close"], bars.indicator(moving_average, "close", 200))
+    """
 
     def targets(self, bars: Arrays) -> np.ndarray:
-        raise InputError(f"{type(self).__name__} needs a method `targets(self, bars)`.")
+        raise self._missing("targets(self, bars)")
 
     def generate(self, bars: pd.DataFrame) -> pd.Series:
         return pd.Series(self.targets(Arrays(bars)), bars.index)
 
-    def is_only_arrays(self) -> bool:
-        """Whether `targets` can stand in for `generate`."""
-        return type(self).generate is ArraySignal.generate
+    def targets_on(self, market: Market, keep_walks: bool = False, spread: Spread = map) -> Targets:
+        is_whole = len(market.tickers) == 1 and market.is_complete
+        if not is_whole or type(self).generate is not ArraySignal.generate:
+            return super().targets_on(market)
+        arrays, what = market.derived(_arrays_of), f"{type(self).__name__}.targets"
+        return Targets(as_targets(self.fresh().targets(arrays), market.index, what)[:, None], 1.0)
+
+
+def _arrays_of(market: Market) -> Arrays:
+    return Arrays(market.bars())
 
 
 def _read_only(values: np.ndarray) -> np.ndarray:

@@ -1,52 +1,20 @@
 """The two kinds of signal: for one ticker at a time, and for many at once."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from datetime import date
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
+import numpy as np
 import pandas as pd
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PydanticUserError
-from pydantic._internal._model_construction import ModelMetaclass
+from pydantic import BeforeValidator, Field
 
 from feeds.errors import InputError
-from feeds.market import Panel
+from feeds.market import Market, Panel
 from feeds.options import parse_date
-
-
-class _ParametersType(ModelMetaclass):
-    """Replaces pydantic's long complaint about a field without a type."""
-
-    def __new__(
-        cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any], **options: Any
-    ) -> type:
-        try:
-            return super().__new__(cls, name, bases, namespace, **options)
-        except PydanticUserError as error:
-            if error.code not in ("model-field-missing-annotation", "model-field-overridden"):
-                raise
-            said = str(error)
-            key = next(key for key in namespace if f"`{key} = " in said or f"'{key}'" in said)
-            example = f"{key}: {type(namespace[key]).__name__} = {namespace[key]!r}"
-            raise InputError(f"{name}.{key} needs a type: write `{example}`.") from None
-
-
-class Parameters(BaseModel, metaclass=_ParametersType):
-    """Typed, frozen fields. They feed `--param`, listings, sweeps and the run record."""
-
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        arbitrary_types_allowed=True,
-        protected_namespaces=(),
-        defer_build=True,
-    )
-
-    def fresh(self) -> Self:
-        """A copy to run, so that nothing it caches from one set of bars reaches another."""
-        copy = self.model_copy()
-        object.__setattr__(copy, "__pydantic_private__", deepcopy(self.__pydantic_private__))
-        return copy
+from feeds.settings import Parameters
+from signals.outputs import as_targets, carry_forward, check_range
+from signals.targets import Spread, Targets
 
 
 def _as_day(value: Any) -> date | None:
@@ -54,7 +22,7 @@ def _as_day(value: Any) -> date | None:
 
 
 class BaseSignal(Parameters):
-    """What both kinds share."""
+    """What the framework asks of any signal."""
 
     known_from: Annotated[date | None, BeforeValidator(_as_day)] = Field(
         None,
@@ -62,13 +30,45 @@ class BaseSignal(Parameters):
         repr=False,
     )
 
+    sees_all_tickers: ClassVar[bool] = False
+    is_quick: ClassVar[bool] = False  # so quick that many of them make one task for a worker
+
     def bars_needed(self) -> int | None:
         """How many bars come before the first target, if known. Used in messages only."""
         return None
 
+    def targets_on(self, market: Market, keep_walks: bool = False, spread: Spread = map) -> Targets:
+        """With `keep_walks`, a model's fits are kept for the look-ahead guard and the report."""
+        raise NotImplementedError
+
+    def readers(self, market: Market) -> list[tuple[Callable[[Any], Any], Callable[[], Any]]]:
+        """Each method that is given prices, and what makes its argument."""
+        raise NotImplementedError
+
+    def fresh(self) -> Self:
+        """A copy to run, so that nothing it caches from one set of bars reaches another."""
+        copy = self.model_copy()
+        object.__setattr__(copy, "__pydantic_private__", deepcopy(self.__pydantic_private__))
+        return copy
+
+    def _missing(self, signature: str) -> InputError:
+        return InputError(f"{type(self).__name__} needs a method `{signature}`.")
+
 
 class Signal(BaseSignal):
-    """A rule for one ticker. Given several tickers it runs on each, with an equal share."""
+    """A rule for one ticker. Given several tickers it runs on each, with an equal share.
+
+    Example:
+        from signals import Signal
+
+        class AboveTrend(Signal):
+            window: int = 200
+
+            def generate(self, bars):
+                return bars.close > bars.close.rolling(self.window).mean()
+    """
+
+    is_quick: ClassVar[bool] = True
 
     def generate(self, bars: pd.DataFrame) -> pd.Series:
         """The target weight in [-1, 1] known at each close; a bool counts as 0 or 1.
@@ -76,12 +76,55 @@ class Signal(BaseSignal):
         Leading NaN is warm-up. A later NaN keeps the previous target. Do not shift the result:
         the engine fills at the next open.
         """
-        raise InputError(f"{type(self).__name__} needs a method `generate(self, bars)`.")
+        raise self._missing("generate(self, bars)")
+
+    def targets_on(self, market: Market, keep_walks: bool = False, spread: Spread = map) -> Targets:
+        return Targets.joined(market, map(self.ticker_targets, map(market.bars, market.tickers)))
+
+    def ticker_targets(self, bars: pd.DataFrame) -> np.ndarray:
+        """Checked, and with later NaN filled. What `generate` does to its bars stays with it."""
+        output = self.fresh().generate(bars.copy()) if len(bars) else []
+        return as_targets(output, bars.index, f"{type(self).__name__}.generate")
+
+    def readers(self, market: Market) -> list[tuple[Callable[[Any], Any], Callable[[], Any]]]:
+        return [(self.generate, market.bars)]
 
 
 class UniverseSignal(BaseSignal):
-    """A rule that sees many tickers at once."""
+    """A rule that sees many tickers at once.
+
+    Example:
+        from signals import UniverseSignal
+
+        class Strongest(UniverseSignal):
+            def generate(self, panel):
+                rise = panel.close.pct_change(126).where(panel.members).iloc[126::21]
+                return (rise.rank(axis=1, ascending=False) <= 10) / 10
+    """
+
+    sees_all_tickers: ClassVar[bool] = True
 
     def generate(self, panel: Panel) -> pd.DataFrame:
         """Weights in the portfolio as dates x tickers, with the timing and NaN of a `Signal`."""
-        raise InputError(f"{type(self).__name__} needs a method `generate(self, panel)`.")
+        raise self._missing("generate(self, panel)")
+
+    def targets_on(self, market: Market, keep_walks: bool = False, spread: Spread = map) -> Targets:
+        what, output = f"{type(self).__name__}.generate", self.fresh().generate(market.panel())
+        if isinstance(output, np.ndarray) and output.shape == market.close.shape:
+            output = pd.DataFrame(output, market.index, list(market.tickers))
+        if not (
+            isinstance(output, pd.DataFrame)
+            and output.index.is_unique
+            and output.index.isin(market.index).all()
+            and output.columns.isin(market.tickers).all()
+        ):
+            raise InputError(
+                f"{what} must return a DataFrame with the dates and tickers of the panel."
+            )
+        aligned = output.reindex(index=market.index, columns=list(market.tickers))
+        weights = np.ascontiguousarray(aligned.to_numpy(float, na_value=np.nan))
+        check_range(weights, market.index, what)
+        return Targets(carry_forward(weights), share=1.0)
+
+    def readers(self, market: Market) -> list[tuple[Callable[[Any], Any], Callable[[], Any]]]:
+        return [(self.generate, market.panel)]

@@ -1,6 +1,8 @@
 """A signal that is trained walk-forward, and the one driver that trains it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,18 +10,38 @@ import pandas as pd
 from pydantic import Field
 
 from feeds.errors import InputError
+from feeds.market import Market
 from signals.base import Signal
 from signals.outputs import as_numbers, as_weights, carry_forward
+from signals.targets import Spread, Targets
 
 
 class Model(Signal):
-    """Write `features`, `label`, `fit` and `decide`; the framework withholds the future."""
+    """Write `features`, `label`, `fit` and `decide`; the framework withholds the future.
+
+    Example:
+        from signals import Model
+
+        class Drift(Model):
+            def features(self, bars):
+                return bars.close.pct_change(5).to_frame("rise")
+
+            def label(self, bars):
+                return bars.close.shift(-5) / bars.close - 1
+
+            def fit(self, X, y):
+                return X.rise.corr(y)
+
+            def decide(self, fitted, X):
+                return fitted * X.rise > 0
+    """
 
     min_train_bars: int = Field(250, ge=2, description="bars before the first fit")
     train_bars: int | None = Field(750, ge=2, description="the training window grows to this")
     refit_bars: int = Field(125, ge=1, description="bars between fits")
     seed: int = Field(0, ge=0, description="seed for the model's own randomness")
 
+    is_quick: ClassVar[bool] = False
     # With fewer labelled rows than this the model stays flat until the next refit.
     min_labels: ClassVar[int] = 20
     # Bars before a row that its label needs. Stating it spares `label` the older history.
@@ -63,8 +85,21 @@ class Model(Signal):
     def bars_needed(self) -> int:
         return self.min_train_bars - 1
 
-    def _missing(self, signature: str) -> InputError:
-        return InputError(f"{type(self).__name__} needs a method `{signature}`.")
+    def targets_on(self, market: Market, keep_walks: bool = False, spread: Spread = map) -> Targets:
+        task = partial(
+            self._on_ticker, market, keep_walks and type(self).generate is Model.generate
+        )
+        parts = list((spread if len(market.tickers) > 1 else map)(task, market.tickers))
+        walks = {name: walk for name, (_, walk) in zip(market.tickers, parts, strict=True) if walk}
+        return Targets.joined(market, (values for values, _ in parts), walks=walks)
+
+    def _on_ticker(self, market: Market, keep_walk: bool, ticker: str) -> tuple[np.ndarray, Any]:
+        bars = market.bars(ticker)
+        walk = walk_forward(self, bars) if keep_walk and len(bars) else None
+        return walk.targets.to_numpy() if walk else self.ticker_targets(bars), walk
+
+    def readers(self, market: Market) -> list[tuple[Callable[[Any], Any], Callable[[], Any]]]:
+        return [(self.features, market.bars), (self.label, market.bars)]
 
 
 @dataclass(frozen=True)
@@ -124,7 +159,7 @@ def walk_forward(model: Model, bars: pd.DataFrame) -> Walk:
 
 def features_of(model: Model, bars: pd.DataFrame) -> pd.DataFrame:
     """The model's features on the bars' own dates."""
-    features = model.features(bars.copy(deep=False))
+    features = model.features(bars.copy())
     if isinstance(features, pd.Series):
         features = features.to_frame()
     if not isinstance(features, pd.DataFrame):
@@ -137,7 +172,7 @@ def features_of(model: Model, bars: pd.DataFrame) -> pd.DataFrame:
 
 def labels_of(model: Model, bars: pd.DataFrame) -> pd.Series:
     """The model's labels on the bars' own dates, NaN where they are not known."""
-    labels = model.label(bars.copy(deep=False))
+    labels = model.label(bars.copy())
     what = f"{type(model).__name__}.label"
     if not isinstance(labels, pd.Series):
         return pd.Series(as_numbers(labels, bars.index, what), bars.index)

@@ -7,7 +7,6 @@ import pandas as pd
 from pydantic import Field, model_validator
 
 from signals.base import Signal
-from signals.targets import ticker_targets
 
 
 class Vote(Signal):
@@ -23,7 +22,7 @@ class Vote(Signal):
         return self
 
     def generate(self, bars: pd.DataFrame) -> pd.Series:
-        votes = np.array([ticker_targets(voter, bars) for voter in self.voters])
+        votes = np.array([voter.ticker_targets(bars) for voter in self.voters])
         needed = self.needed or len(self.voters) // 2 + 1
         long, short = (votes > 0).sum(axis=0) >= needed, (votes < 0).sum(axis=0) >= needed
         return pd.Series(1.0 * long - short, bars.index).mask(np.isnan(votes).any(axis=0))

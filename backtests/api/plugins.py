@@ -28,14 +28,23 @@ class StrategyInfo(Record):
 
 
 def list_strategies() -> list[StrategyInfo]:
-    """A broken plugin is listed with its problem, and hides no other."""
+    """What `strategy` can name. A broken plugin is listed with its problem, and hides no other.
+
+    Example:
+        from backtests import list_strategies
+        print([one.name for one in list_strategies()])
+    """
     found = candidates()
     uses = Counter(candidate.name for candidate in found)
     return [_describe(candidate, clashes=uses[candidate.name] > 1) for candidate in found]
 
 
-def common_parameters() -> list[Parameter]:
-    return [_parameter(*field) for one in (Trading(), BaseSignal()) for field in walk_fields(one)]
+def common_parameters() -> StrategyInfo:
+    fields = [_parameter(*field) for one in (Trading(), BaseSignal()) for field in walk_fields(one)]
+    about = "Any strategy with a signal takes these too."
+    return StrategyInfo(
+        name="Trading rules", origin="built in", description=about, parameters=fields
+    )
 
 
 def _describe(candidate: Candidate, clashes: bool) -> StrategyInfo:

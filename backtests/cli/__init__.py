@@ -1,14 +1,11 @@
 """The command line. Nothing heavy is imported until a command runs."""
 
-import io
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a ticker's letters
-        sys.stdout.reconfigure(errors="replace")
     try:
         _refuse_shadows()
         from backtests.cli.app import run_app

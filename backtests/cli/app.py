@@ -8,14 +8,9 @@ from typing import NoReturn
 
 import typer
 
-from backtests.cli import data, plugins
-from backtests.cli.compare import compare_command
+from backtests.cli import commands, data, plugins
+from backtests.cli.console import own_streams
 from backtests.cli.interrupts import interruptible
-from backtests.cli.mine import mine
-from backtests.cli.next import next_command
-from backtests.cli.run import run
-from backtests.cli.runs import runs_command
-from backtests.cli.sweep import sweep_command
 from backtests.core.errors import InputError, LookAheadError, traceback_from_the_plugin
 from backtests.core.text import printable
 from backtests.store import tries
@@ -29,12 +24,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command("run")(run)
-app.command("compare")(compare_command)
-app.command("sweep")(sweep_command)
-app.command("runs")(runs_command)
-app.command("mine")(mine)
-app.command("next")(next_command)
+for command in (commands.run, commands.compare, commands.sweep, commands.runs, commands.mine):
+    app.command()(command)
+app.command("next")(commands.next_orders)
 app.command("list")(plugins.list_command)
 app.command("new")(plugins.new)
 app.command("check")(plugins.check_command)
@@ -48,7 +40,7 @@ def run_app(arguments: list[str] | None) -> None:
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it reports on its own caches
     tries.forget()  # a command counts what ./runs holds, even when a program calls it
     try:
-        with interruptible():
+        with interruptible(), own_streams():
             app(arguments, prog_name="backtests")
     except InputError as error:
         _leave(2, f"Error: {error}")

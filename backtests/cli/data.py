@@ -1,10 +1,11 @@
 """`backtests data`: download prices, list the cache, and show how a file is understood."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from backtests.cli.options import READING_FLAGS, with_flags
 from feeds.errors import InputError
 
 if TYPE_CHECKING:
@@ -79,67 +80,35 @@ def list_cache() -> None:
 
 
 @app.command(epilog="Example: backtests data show export.csv --date-format %d/%m/%Y --csv")
+@with_flags(READING_FLAGS)
 def show(
     source: Annotated[str, typer.Argument(help="A file, a folder, or tickers.")],
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the cleaned bars as CSV.")] = False,
-    ticker: Annotated[str | None, typer.Option(help="Only these tickers: A,B.")] = None,
-    exclude: Annotated[str | None, typer.Option(help="Leave these tickers out: A,B.")] = None,
-    start: Annotated[str | None, typer.Option(help="First date, such as 2015-06-30.")] = None,
-    end: Annotated[str | None, typer.Option(help="Last date, inclusive.")] = None,
-    interval: Annotated[str | None, typer.Option(help="Join bars: 5m, 1h, 1d, 1wk, 1mo.")] = None,
-    date_format: Annotated[str | None, typer.Option(help="The dates' form: %d/%m/%Y.")] = None,
-    columns: Annotated[
-        str | None,
-        typer.Option(help="Every column in order (date,close,-), or pairs (close=Last)."),
-    ] = None,
-    split: Annotated[
-        list[str] | None, typer.Option(help="Adjust for a split: DATE=RATIO or TICKER:DATE=RATIO.")
-    ] = None,
-    adjusted: Annotated[bool, typer.Option("--adjusted", help="No jump is a split.")] = False,
-    offline: Annotated[bool, typer.Option("--offline", help="Do not call Yahoo.")] = False,
+    **options: Any,
 ) -> None:
     """Say how prices were understood, and what was dropped, repaired or found suspect."""
-    from feeds.intervals import Interval
-    from feeds.loading import load_market
-    from feeds.options import Span, parse_splits
-    from feeds.prices.building import build_market
+    from feeds import load_market, read_table
+    from feeds.options import Span
     from feeds.prices.shapes import NotPricesError
-    from feeds.sources import gather
-    from feeds.tables.table import read_table
     from feeds.wording import counted, some
 
-    span, splits = Span.parse(start, end), parse_splits(split)
     try:
-        prices = gather(
-            source,
-            ticker=ticker,
-            exclude=exclude,
-            span=span,
-            interval=Interval.parse(interval) if interval else None,
-            offline=offline,
-            date_format=date_format,
-            columns=columns,
-        )
+        market = load_market(source, allow_suspects=True, **options)
     except NotPricesError as error:
-        table = read_table(source, date_format=date_format, columns=columns)
+        table = read_table(
+            source, date_format=options.get("date_format"), columns=options.get("columns")
+        )
         facts = {"source": table.name, **table.understood}
         facts["rows"] = _extent(table.frame.index, "row")
         facts["columns"] = f"{table.frame.shape[1]:,}: {some(table.frame)}"
-        _print(
-            table.frame,
-            facts,
-            (*table.notes, f"This is a table, but not of prices. {error}"),
-            as_csv,
-        )
-        return
-    market = build_market(prices, span, splits, vouched=adjusted, allow_suspects=True)
-    market = load_market(market, start=start, interval=interval)
+        notes = (*table.notes, f"This is a table, but not of prices. {error}")
+        return _print(table.frame, facts, notes, as_csv)
     bars = _long_bars(market)
-    bars = bars[bars.index >= (span.first or market.index[0])]
-    facts = {"source": market.source, **prices.understood}
+    bars = bars[bars.index >= (Span.parse(options.get("start"), None).first or market.index[0])]
+    facts = {"source": market.source, **dict(market.understood)}
     facts["tickers"] = f"{counted(len(market.tickers), 'ticker')}: {some(market.tickers)}"
     facts["bars"] = _extent(bars.index.unique().sort_values())
-    _print(bars, facts, market.notes, as_csv)
+    return _print(bars, facts, market.notes, as_csv)
 
 
 def _long_bars(market: "Market") -> "pd.DataFrame":

@@ -3,42 +3,43 @@
 import inspect
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_type_hints
+from typing import Annotated, Any
 
 import typer
 
-from backtests.core.settings import CostOptions, DataOptions, Options, flag
+from backtests.core.errors import no_exit
+from backtests.core.settings import Settings
+from feeds.settings import DataOptions, Options, flag
 
-Strategy = Annotated[
-    str | None,
-    typer.Option(
-        "--strategy", metavar="NAME|FILE.py[:Class]", help="`backtests list` shows names."
-    ),
+StrategyFlag = Annotated[
+    str | None, typer.Option(metavar="NAME|FILE.py[:Class]", help="`backtests list` shows names.")
 ]
-Data = Annotated[
-    str | None, typer.Option("--data", metavar="FILE|FOLDER", help="Your own prices, not Yahoo's.")
+DataFlag = Annotated[
+    str | None, typer.Option(metavar="FILE|FOLDER", help="Your own prices, not Yahoo's.")
 ]
-Out = Annotated[
-    Path | None, typer.Option("--out", metavar="DIR", help="Write here, not under ./runs.")
+FromFlag = Annotated[
+    Path | None, typer.Option("--from", metavar="RUN_FOLDER", help="Take the settings of this run.")
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print result.json and nothing else.")]
-Open = Annotated[bool, typer.Option("--open", help="Open the report in a browser.")]
+OutFlag = Annotated[Path | None, typer.Option(metavar="DIR", help="Write here, not under ./runs.")]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+OpenFlag = Annotated[bool, typer.Option("--open", help="Open the page in a browser.")]
 
-DATA_FLAGS = tuple(DataOptions.__annotations__)
-COST_FLAGS = tuple(CostOptions.__annotations__)
-ALL_FLAGS = tuple(Options.__annotations__)
+DATA_FLAGS = tuple(DataOptions.model_fields)
+READING_FLAGS = tuple(name for name in DATA_FLAGS if name not in ("extra", "members"))
 
 Command = Callable[..., None]
 
 
-def with_flags(names: Iterable[str], kind: type = Options) -> Callable[[Command], Command]:
-    """Give a command these options as flags. Its `**options` gets those that the user typed."""
-    hints = get_type_hints(kind, include_extras=True)
-    added = [_parameter(name, *get_args(hints[name])) for name in names]
+def with_flags(
+    names: Iterable[str] = (), kind: type[Options] = Settings
+) -> Callable[[Command], Command]:
+    """Give a command these options of `kind`, or all. Its `**options` gets those that are typed."""
+    added = [_parameter(name, kind.model_fields[name]) for name in names or kind.model_fields]
 
     def decorate(command: Command) -> Command:
         own = list(inspect.signature(command).parameters.values())[:-1]
 
+        @no_exit()
         def invoke(**values: Any) -> None:
             for parameter in added:
                 if values[parameter.name] is None:
@@ -53,21 +54,17 @@ def with_flags(names: Iterable[str], kind: type = Options) -> Callable[[Command]
     return decorate
 
 
-def _parameter(name: str, kind: Any, field: Any) -> inspect.Parameter:
-    details, is_switch = field.json_schema_extra, kind is bool
+def _parameter(name: str, field: Any) -> inspect.Parameter:
+    is_switch, repeats = field.annotation is bool, field.title.endswith("...")
     default = f"{field.default:g}" if isinstance(field.default, float) else field.default
-    text = field.description + (" Repeatable." if details["repeat"] else "")
+    text = field.description + " Repeatable." * repeats
     option = typer.Option(
         flag(name) + "/--no-quick" * (name == "quick"),  # to test a quick run with --from
-        metavar=details["metavar"] or None,
+        metavar=None if is_switch else field.title.removesuffix("..."),
         help=text + ("" if is_switch or default in (None, ()) else f"  [default: {default}]"),
         show_default=False,
     )
     # Values stay text here, so that Python callers and the command line get the same checks.
-    typed = bool | None if is_switch else list[str] | None if details["repeat"] else str | None
-    return inspect.Parameter(
-        name,
-        inspect.Parameter.KEYWORD_ONLY,
-        default=None,
-        annotation=Annotated[typed, option],
-    )
+    typed = bool | None if is_switch else list[str] | None if repeats else str | None
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, keyword, default=None, annotation=Annotated[typed, option])

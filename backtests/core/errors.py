@@ -2,16 +2,34 @@
 
 import re
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from feeds.errors import InputError
-
-__all__ = ["InputError", "LookAheadError"]
+from feeds.errors import InputError as InputError
 
 _PLUGIN_MODULE = re.compile(r"_backtests_plugin|strategies\.(?!core)")
 
 
 class LookAheadError(Exception):
-    """The strategy uses the future, so it gets no performance figures. Commands exit with 3."""
+    """The strategy uses the future, so it gets no performance figures. Commands exit with 3.
+
+    Example:
+        import backtests
+        try:
+            backtests.check("buy_and_hold")
+        except backtests.LookAheadError as error:
+            print(error)
+    """
+
+
+@contextmanager
+def no_exit() -> Iterator[None]:
+    """A plugin's `sys.exit` is an error like any other, and does not choose our exit status."""
+    try:
+        yield
+    except SystemExit as leaving:
+        error = RuntimeError(f"the strategy called sys.exit({leaving.code!r})")
+        raise error.with_traceback(leaving.__traceback__) from None
 
 
 def traceback_from_the_plugin(error: Exception) -> str:

@@ -1,7 +1,11 @@
-"""How long work tells its caller where it is."""
+"""How long work tells its caller where it is, and how repeated work keeps quiet."""
 
+import os
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
+from functools import cache
+from typing import TextIO
 
 
 class Progress:
@@ -17,3 +21,16 @@ class Progress:
 
 
 SILENT = Progress()
+
+
+@contextmanager
+def hushed() -> Iterator[None]:
+    """A plugin's prints and warnings were shown once, in the real run."""
+    with redirect_stdout(_nowhere()), warnings.catch_warnings(action="ignore"):
+        yield
+
+
+@cache
+def _nowhere() -> TextIO:
+    """It stays open, since a plugin may keep hold of it."""
+    return open(os.open(os.devnull, os.O_WRONLY), "w", encoding="utf-8", closefd=False)

@@ -2,9 +2,11 @@
 
 import math
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from strategies.core.trading.costs import Costs
 
 FORMAT = 2  # of the folder of a run, a sweep or a comparison
 JOURNAL_FORMAT = 1
@@ -12,6 +14,7 @@ JOURNAL_FORMAT = 1
 Verdict = Literal[
     "edge", "unproven", "eaten_by_costs", "no_evidence", "too_few_trades", "not_tested"
 ]  # best first
+VERDICT_LABELS = {word: word.replace("_", " ").capitalize() for word in get_args(Verdict)}
 Doubt = Literal["survivors", "next_price", "not_rerun", "searched", "too_large"]
 Number = Annotated[
     float | None,
@@ -28,6 +31,9 @@ class Record(BaseModel):
         if key not in type(self).model_fields:
             raise KeyError(key)
         return getattr(self, key)
+
+    def updated(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
 
 
 class Metrics(Record):
@@ -60,18 +66,12 @@ class Period(Record):
     bars_per_year: float
 
 
-class Charges(Record):
+class Charges(Record, Costs):
     cash: float
-    commission_bps: float
-    slippage_bps: float
-    min_fee: float
-    sell_tax_bps: float
-    borrow_rate: float
-    lot: float | None
     cash_rate: float  # yearly; the average over the window if it came from a file
 
 
-class RandomPurchase(Record):
+class RandomBaseline(Record):
     """`percentile` is the share of random runs that the strategy beat, from 0 to 1."""
 
     runs: int
@@ -217,7 +217,7 @@ class RunRecord(Record):
     metrics: Metrics
     buy_and_hold: Metrics
     benchmark: Benchmark | None = None
-    random_purchase: RandomPurchase
+    random_purchase: RandomBaseline
     purchases: Purchases
     luck: Luck = Luck()
     tuning: Tuning | None = None

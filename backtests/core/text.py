@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from feeds.errors import counted as counted
@@ -28,3 +29,46 @@ def number(value: float | None, digits: int = 2) -> str:
 def printable(text: object) -> str:
     """Without the control characters that could redraw a terminal."""
     return _CONTROL_CHARACTERS.sub("\N{REPLACEMENT CHARACTER}", str(text))
+
+
+def gain(value: float | None) -> str:
+    return percent(value, signed=True)
+
+
+def money(value: float | None) -> str:
+    return number(value, 2 if value and abs(value) < 100 else 0)
+
+
+def price(value: float) -> str:
+    return number(value, 2 if value >= 10 else 5)
+
+
+def shares(count: float) -> str:
+    return number(count, 4).rstrip("0").rstrip(".")
+
+
+def bps(value: float) -> str:
+    return f"{number(value, 1).removesuffix('.0')} bps"
+
+
+def whole(count: int) -> str:
+    return f"{count:,}"
+
+
+def p_value(value: float) -> str:
+    return f"{value:.2g}"
+
+
+def subject(tickers: list[str]) -> str:
+    return ", ".join(tickers) if len(tickers) <= 5 else counted(len(tickers), "ticker")
+
+
+def value_text(value: Any) -> str:
+    """As `--param` takes it."""
+    if isinstance(value, tuple | list):
+        return ",".join(map(str, value))
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def settings_text(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value_text(value)}" for name, value in values.items())

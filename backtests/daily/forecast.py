@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,11 @@ import pandas as pd
 import feeds
 from backtests.core.progress import SILENT, Progress
 from backtests.core.records import Forecast
-from backtests.core.settings import Options, checked
+from backtests.core.settings import Settings
 from backtests.core.text import stamp
-from backtests.daily import journal
 from backtests.engine.pipeline import Run
 from backtests.running.measuring import data_of, guarded_run
-from backtests.running.orders import orders_after, rule_fired
+from backtests.running.orders import orders_of, rule_fired
 from backtests.running.origin import origin_of
 from backtests.running.preparation import prepare
 from feeds.errors import InputError, did_you_mean
@@ -31,36 +30,17 @@ _TICKER_COLUMNS = ("ticker", "symbol", "instrument", "code")
 _SHARE_COLUMNS = ("shares", "quantity", "qty", "position", "units")
 
 
-def next_order(
-    strategy: Any,
-    data: Any = None,
-    *,
-    holdings: Holdings | None = None,
-    record: bool = False,
-    **options: Unpack[Options],
-) -> Forecast:
-    """What the strategy would do at the next open, by the rules that a backtest follows.
-
-    `holdings` is a file or a dict of shares by ticker, with money under `CASH`. Without it the
-    orders are for the backtest's own account. With `record`, the forecast joins the journal.
-    """
-    made = forecast(strategy, data, holdings, checked(options))
-    if record:
-        journal.append(made)
-    return made
-
-
 def forecast(
     strategy: Any,
     data: Any,
     holdings: Holdings | None,
-    options: Options,
+    settings: Settings,
     progress: Progress = SILENT,
 ) -> Forecast:
-    pipeline, market = prepare(strategy, data, options)
-    _refuse_stale(market, options["end"])
+    pipeline, market = prepare(strategy, data, settings)
+    _refuse_stale(market, settings.end)
     plugin, own = pipeline.plugin, None if holdings is None else _read_holdings(holdings, market)
-    if own is not None and plugin.signal is None:
+    if own is not None and not plugin.signals:
         raise InputError(
             f"{plugin.name} places its own orders, so they cannot start from your holdings. "
             "Leave out --holdings, and compare its positions with yours."
@@ -68,15 +48,12 @@ def forecast(
     if pipeline.start is None and plugin.first_unseen_day and len(market) > 1:
         # A rule that was fixed today has no history yet, and this is how it gets one.
         pipeline = replace(pipeline, start=min(plugin.first_unseen_day, market.index[-2]))
-    run = guarded_run(pipeline.fastest(), market, progress)
+    run = guarded_run(pipeline.fastest(), market, settings, progress)
     _refuse_stale_tickers(run, None if own is None else own[0])
-    orders, equity = orders_after(pipeline, run, own), run.account.equity[-1]
+    plan, equity = run.plan(), run.account.equity[-1]
     if own is not None:
-        equity = own[1] + own[0] @ (market.last_known(market.close * market.unadjusted))
-    held = run.account.weights[-1] * (own is None)
-    weights = dict(zip(market.tickers, held.tolist(), strict=True))
-    certain = (order for order in orders if order.kind in ("market", "close", "none"))
-    weights |= {order.ticker: order.weight_after for order in certain}
+        plan = plan.from_holdings(own[0] * market.last_known(market.unadjusted), own[1])
+        equity = plan.equity
     return Forecast(
         strategy=plugin.name,
         params=plugin.record(),
@@ -84,10 +61,10 @@ def forecast(
         data=data_of(market),
         equity=equity,
         own_holdings=own is not None,
-        orders=orders,
-        weights=weights,
-        rule=rule_fired(run, 0) if len(weights) == 1 else None,
-        origin=origin_of(plugin, data, options),
+        orders=orders_of(plan, run.targets),
+        weights=dict(zip(market.tickers, plan.weights_after.tolist(), strict=True)),
+        rule=rule_fired(run.targets, 0, market.tickers[0]) if len(market.tickers) == 1 else None,
+        origin=origin_of(plugin, data, settings),
     )
 
 

@@ -6,9 +6,14 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pandas as pd
 
-from backtests.engine.ledger import trades_of
 from backtests.engine.window import Window
-from strategies.core.trading.rules import REASONS, STILL_OPEN
+from signals.compiled import compiled
+from signals.targets import Targets
+from strategies.core.trading.book import REASONS, STILL_OPEN, record_type
+
+TRADE = record_type(
+    "ticker side entry_bar exit_bar reason", "shares entry_value exit_value entry_fees pnl"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +54,12 @@ class Account:
         return shares
 
     @cached_property
+    def shares(self) -> np.ndarray:
+        """Of each ticker, at the last close."""
+        totals = np.bincount(self.fills["ticker"], self.fills["shares"], self.weights.shape[1])
+        return np.where(self.weights[-1] != 0, totals, 0.0)
+
+    @cached_property
     def returns(self) -> np.ndarray:
         """Each bar's return after costs. The first bar, and any after ruin, have 0."""
         return np.r_[0.0, np.diff(self.equity) * self._per_equity[:-1]]
@@ -74,6 +85,11 @@ class Account:
         solvent = np.minimum.accumulate(self.equity) > 0
         return np.divide(1.0, self.equity, out=np.zeros(len(self.equity)), where=solvent)
 
+    def as_targets(self) -> Targets:
+        """The weights, on all the market's dates."""
+        before = ((self.window.start, 0), (0, 0))
+        return Targets(np.pad(self.weights, before, constant_values=np.nan), 1.0)
+
     def trade_table(self) -> pd.DataFrame:
         """Prices are averages of the fills. `pnl` and `return` are after all costs."""
         trades, dates = self.trades, self.window.index.to_numpy()
@@ -97,3 +113,48 @@ class Account:
 @lru_cache(maxsize=8)
 def _labels(names: tuple[str, ...]) -> pd.api.extensions.ExtensionArray:
     return pd.array(names, "str")
+
+
+@compiled
+def trades_of(
+    fills: np.ndarray, mark: np.ndarray, elapsed_years: np.ndarray, borrow_rate: float
+) -> np.ndarray:
+    """From flat to flat, in order of entry. One still open is valued at the last close."""
+    trades = np.zeros(len(fills), TRADE)
+    held, current = np.zeros(mark.shape[1]), np.zeros(mark.shape[1], np.int64)
+    charged_to = np.zeros(mark.shape[1], np.int64)
+    count, last = 0, len(mark) - 1
+    for number in range(len(fills) + len(held)):
+        closing_the_books = number >= len(fills)
+        ticker = number - len(fills) if closing_the_books else fills[number].ticker
+        bar = last if closing_the_books else fills[number].bar
+        if held[ticker] < 0:
+            for night in range(charged_to[ticker] + 1, bar + 1):
+                value = held[ticker] * mark[night - 1, ticker]
+                trades[current[ticker]].pnl += value * borrow_rate * elapsed_years[night]
+        charged_to[ticker] = bar
+        if closing_the_books:
+            if held[ticker]:
+                trade = trades[current[ticker]]
+                trade.exit_bar, trade.reason = last, STILL_OPEN
+                trade.exit_value += abs(held[ticker]) * mark[last, ticker]
+                trade.pnl += held[ticker] * mark[last, ticker]
+            continue
+        fill = fills[number]
+        if held[ticker] == 0:
+            current[ticker], trade = count, trades[count]
+            trade.ticker, trade.side, trade.entry_bar = ticker, 1 if fill.shares > 0 else -1, bar
+            count += 1
+        trade = trades[current[ticker]]
+        trade.pnl -= fill.shares * fill.price + fill.fee
+        if fill.shares * trade.side > 0:
+            trade.shares += abs(fill.shares)
+            trade.entry_value += abs(fill.shares) * fill.price
+            trade.entry_fees += fill.fee
+        else:
+            trade.exit_value += abs(fill.shares) * fill.price
+            trade.exit_bar, trade.reason = bar, fill.reason
+        held[ticker] += fill.shares
+        if abs(held[ticker]) < 1e-12 * trade.shares:
+            held[ticker] = 0.0
+    return trades[:count]

@@ -5,36 +5,24 @@ from typing import Any, NamedTuple
 import backtrader as bt
 import numpy as np
 
-from backtests.engine.ledger import overnight_carry
 from backtests.engine.window import Window
 from feeds.backtrader_feed import day_numbers
 from feeds.errors import InputError
-from strategies.core.trading.rules import (
-    DELISTED,
-    NOT_MEMBER,
-    RUIN,
-    SIGNAL,
-    STOP_LOSS,
-    TAKE_PROFIT,
-    TRAILING_STOP,
-    fill_price,
-)
-from strategies.core.trading.rules import fee as order_fee
-from strategies.core.trading.settings import Trading
+from strategies.core.trading import book, pricing
 
 MOST_EXPOSURE = 2.0  # a margin account's usual limit; backtrader alone lets shorts grow without end
 
-_FORCED = (RUIN, DELISTED, NOT_MEMBER)
+_FORCED = (book.RUIN, book.DELISTED, book.NOT_MEMBER)
 _NO_CASH = (
     "cost more than the cash at hand (backtrader sizes at the close and ignores costs and the "
     "overnight gap: aim at about 95%, and sell before you buy)"
 )
 _REASON_BY_KIND = {
-    bt.Order.Stop: STOP_LOSS,
-    bt.Order.StopLimit: STOP_LOSS,
-    bt.Order.StopTrail: TRAILING_STOP,
-    bt.Order.StopTrailLimit: TRAILING_STOP,
-    bt.Order.Limit: TAKE_PROFIT,
+    bt.Order.Stop: book.STOP_LOSS,
+    bt.Order.StopLimit: book.STOP_LOSS,
+    bt.Order.StopTrail: book.TRAILING_STOP,
+    bt.Order.StopTrailLimit: book.TRAILING_STOP,
+    bt.Order.Limit: book.TAKE_PROFIT,
 }
 
 
@@ -51,10 +39,10 @@ class Placed(NamedTuple):
 
 
 class _Commission(bt.CommInfoBase):
-    params = (("stocklike", True), ("commtype", bt.CommInfoBase.COMM_FIXED), ("rates", ()))
+    params = (("stocklike", True), ("commtype", bt.CommInfoBase.COMM_FIXED), ("costs", None))
 
     def _getcommission(self, size: float, price: float, pseudoexec: bool) -> float:
-        return order_fee(float(size), float(price), *self.p.rates)
+        return pricing.fee(self.p.costs, float(price), float(size))
 
 
 class RecordingBroker(bt.brokers.BackBroker):
@@ -69,8 +57,7 @@ class RecordingBroker(bt.brokers.BackBroker):
         self.window, self.supervise = window, supervise
         self.tickers = {id(feed): ticker for ticker, feed in enumerate(feeds)}
         self.whole = Window(window.market, 0, window.terms)
-        self.rules = rules = window.rules(Trading())
-        self.commission = _Commission(rates=(rules.commission, rules.min_fee, rules.sell_tax))
+        self.commission = _Commission(costs=window.costs)
         self.equity: list[float] = []
         self.fills: list[tuple[Any, ...]] = []
         self.placed: list[Placed] = []
@@ -127,10 +114,8 @@ class RecordingBroker(bt.brokers.BackBroker):
     def next(self) -> None:
         bar, carry = len(self.equity), 0.0
         if bar > self.window.start and (self._earns or self._short_value):
-            borrow = self.rules.borrow_rate * self.whole.elapsed_years[bar]
-            carry = overnight_carry(
-                self.cash, self._short_value, self.whole.cash_return[bar], borrow
-            )
+            rates = self.whole.cash_return[bar], self.whole.elapsed_years[bar]
+            carry = pricing.carry(self.window.costs, self.cash, self._short_value, *rates)
         if self.supervise:
             self._close_what_must_close(bar)
         if self.pending or self.submitted or self._toactivate:
@@ -169,7 +154,7 @@ class RecordingBroker(bt.brokers.BackBroker):
             if gone or ((self._ruined or self._is_barred(ticker)) and not np.isnan(quote)):
                 send = self.sell if position.size > 0 else self.buy
                 owner = self.cerebro.runningstrats[0]
-                reason = DELISTED if gone else RUIN if self._ruined else NOT_MEMBER
+                reason = book.DELISTED if gone else book.RUIN if self._ruined else book.NOT_MEMBER
                 send(
                     owner, feed, abs(position.size), float(quote),
                     exectype=bt.Order.Historical, _checksubmit=False, reason=reason,
@@ -183,13 +168,13 @@ class RecordingBroker(bt.brokers.BackBroker):
 
     def _slip_up(self, pmax: float, price: float, doslip: bool = True, lim: bool = False) -> float:
         """Slippage is not cut to the bar's range, but stops at a limit order's limit."""
-        self._quote, slipped = price, fill_price(price, 1.0, self.rules.slippage)
+        self._quote, slipped = price, pricing.fill_price(self.window.costs, price, 1.0)
         return min(slipped, pmax) if lim else slipped
 
     def _slip_down(
         self, pmin: float, price: float, doslip: bool = True, lim: bool = False
     ) -> float:
-        self._quote, slipped = price, fill_price(price, -1.0, self.rules.slippage)
+        self._quote, slipped = price, pricing.fill_price(self.window.costs, price, -1.0)
         return max(slipped, pmin) if lim else slipped
 
     def _execute(self, order: bt.Order, ago: Any = None, price: Any = None, **details: Any) -> Any:
@@ -197,7 +182,7 @@ class RecordingBroker(bt.brokers.BackBroker):
             return super()._execute(order, ago, price, **details)
         quote = self._quote or price
         if order.exectype in (bt.Order.Close, bt.Order.Historical):
-            price = fill_price(float(price), float(order.size), self.rules.slippage)
+            price = pricing.fill_price(self.window.costs, float(price), float(order.size))
         before, charged = self.positions[order.data].size, order.executed.comm
         if refusal := self._refusal(order, before, price):
             order.addinfo(refusal=refusal)
@@ -207,7 +192,7 @@ class RecordingBroker(bt.brokers.BackBroker):
             return self._bracketize(order, cancel=True)
         super()._execute(order, ago, price, **details)
         after, charged = self.positions[order.data].size, order.executed.comm - charged
-        reason = order.info.get("reason", _REASON_BY_KIND.get(order.exectype, SIGNAL))
+        reason = order.info.get("reason", _REASON_BY_KIND.get(order.exectype, book.SIGNAL))
         moved = order.executed.size if order.status == order.Completed else after - before
         for shares in (-before, after) if before * after < 0 else (moved,):
             if shares:

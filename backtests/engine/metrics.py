@@ -1,82 +1,110 @@
 """The headline figures, computed here and not by a library that guesses what it is given."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from backtests.core.records import Metrics
 from backtests.engine.account import Account
-from signals.compiled import compiled_in_place
+from signals.compiled import compiled_in_place, inlined
+
+# A tally holds the sums of returns above cash, of their squares and of the squares of losses;
+# equity as a multiple of the starting cash; and the deepest drawdown. All figures follow from it.
+TOTAL, SQUARES, LOSS_SQUARES, GROWTH, DRAWDOWN = range(TALLIED := 5)
 
 
 @compiled_in_place
-def score(equity: np.ndarray, cash_return: np.ndarray) -> tuple[float, float, float]:
-    """Total return, Sharpe ratio per bar (NaN if nothing varies), and the deepest fall (<= 0)."""
-    mean, spread, drawdown = profile(equity, cash_return)
-    return equity[-1] / equity[0] - 1, mean / spread if spread else np.nan, drawdown
+def tally(equity: np.ndarray, cash_return: np.ndarray, marks: np.ndarray, out: np.ndarray) -> None:
+    """Write the tally up to the close of each of the ascending bars `marks`."""
+    total = squares = loss_squares = 0.0
+    peak, kept, first = equity[0], 1.0, 1
+    for number in range(len(marks)):
+        stop = marks[number] + 1 if kept > 0 else first
+        closes = equity[first:stop]
+        for bar in range(len(closes)):
+            peak = closes[bar] if closes[bar] > peak else peak
+            if closes[bar] < kept * peak:
+                kept = closes[bar] / peak
+                if kept <= 0:  # no return means anything after ruin
+                    stop = first + bar + 1
+                    break
+        sums = _sums(equity[first - 1 : stop - 1], equity[first:stop], cash_return[first:stop])
+        total, squares, loss_squares = total + sums[0], squares + sums[1], loss_squares + sums[2]
+        first, last, row = marks[number] + 1, equity[marks[number]], out[number]
+        row[TOTAL], row[SQUARES], row[LOSS_SQUARES] = total, squares, loss_squares
+        row[GROWTH], row[DRAWDOWN] = last / equity[0], min(kept, last / peak) - 1
 
 
-@compiled_in_place
-def profile(equity: np.ndarray, cash_return: np.ndarray) -> tuple[float, float, float]:
-    """The mean and standard deviation of the returns above cash, and the deepest fall."""
-    peak, kept, solvent = equity[0], 1.0, len(equity)
-    for bar in range(len(equity)):
-        value = equity[bar]
-        peak = value if value > peak else peak
-        if value < kept * peak:
-            kept = value / peak
-            if kept <= 0:  # no return means anything after ruin
-                kept, solvent = min(kept, equity[-1] / peak), bar + 1
-                break
-    total, squares, _ = excess_sums(
-        equity[: solvent - 1], equity[1:solvent], cash_return[1:solvent]
-    )
-    count = len(equity) - 1
-    variance = (squares - total * total / count) / (count - 1)
-    varies = count > 1 and variance > max(1e-26, 1e-12 * squares / count)
-    return total / count, variance**0.5 if varies else 0.0, kept - 1
-
-
-@partial(compiled_in_place, fastmath={"reassoc"})  # summing in any order allows vector code
-def excess_sums(
-    before: np.ndarray, after: np.ndarray, cash_return: np.ndarray
-) -> tuple[float, float, float]:
-    """Of the returns above cash, of their squares, and of the squares of those below it."""
+@partial(inlined, fastmath={"reassoc"})  # summing in any order allows vector code
+def _sums(before: np.ndarray, after: np.ndarray, cash: np.ndarray) -> tuple[float, float, float]:
     total = squares = loss_squares = 0.0
     for bar in range(len(before)):
-        excess = after[bar] / before[bar] - (1 + cash_return[bar])
+        excess = after[bar] / before[bar] - (1 + cash[bar])
         total += excess
         squares += excess * excess
         loss_squares += excess * excess if excess < 0 else 0.0
     return total, squares, loss_squares
 
 
-def yearly_rate(total_return: float, years: float) -> float:
+def tallies_of(equity: np.ndarray, cash_return: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    tally(equity, cash_return, marks, out := np.empty((len(marks), TALLIED)))
+    return out
+
+
+def deviation(total: Any, squares: Any, bars: Any) -> Any:
+    """The sample standard deviation, from sums. It is 0 where there is only rounding."""
+    variance = (squares - total * total / bars) / np.maximum(bars - 1, 1)
+    return np.sqrt(variance * (variance > np.maximum(1e-26, 1e-12 * squares / bars)))
+
+
+def sharpe_ratio(total: Any, squares: Any, bars: Any, per_year: Any = 1) -> Any:
+    """From sums of returns above cash. NaN where nothing varies."""
+    risk = deviation(total, squares, bars)
+    return total / bars / np.where(risk > 0, risk, np.nan) * per_year**0.5
+
+
+def yearly_rate(total_return: Any, years: Any) -> Any:
     """The compound yearly return. Ruin is -1."""
-    if total_return <= -1:
-        return -1.0
-    with np.errstate(over="ignore"):
-        return float(np.expm1(np.log1p(total_return) / years))
+    with np.errstate(over="ignore", divide="ignore"):
+        return np.expm1(np.log1p(np.maximum(total_return, -1.0)) / years)
+
+
+def figure(name: str, tallies: np.ndarray, bars: Any, per_year: Any) -> Any:
+    """A figure that a sweep can maximise, from tallies of so many `bars`."""
+    total, squares, losses, growth, drawdown = (tallies[..., at] for at in range(TALLIED))
+    match name:
+        case "total_return":
+            return growth - 1
+        case "cagr":
+            return yearly_rate(growth - 1, bars / per_year)
+        case "sharpe":
+            return sharpe_ratio(total, squares, bars, per_year)
+        case "max_drawdown":
+            return drawdown
+    with np.errstate(all="ignore"):
+        if name == "sortino":
+            return total / np.sqrt(losses * bars) * per_year**0.5
+        return figure("cagr", tallies, bars, per_year) / np.abs(drawdown)  # calmar
+
+
+def figures_of(tallies: np.ndarray, bars: int, per_year: float) -> dict[str, Any]:
+    names = ("total_return", "cagr", "sharpe", "max_drawdown")
+    return {name: figure(name, tallies, bars, per_year) for name in names}
 
 
 def metrics_of(account: Account) -> Metrics:
-    window, trades = account.window, account.trades
-    equity, root_of_a_year = account.equity, window.bars_per_year**0.5
-    mean, risk, max_drawdown = profile(equity, window.cash_return)
-    earns = isinstance(window.terms.cash_rate, pd.Series) or window.terms.cash_rate
-    spread = profile(equity, np.zeros(len(window)))[1] if earns else risk
-    total_return = equity[-1] / equity[0] - 1
-    fills = account.fills
+    window, trades, fills = account.window, account.trades, account.fills
+    bars, per_year, end = len(window) - 1, window.bars_per_year, np.array([len(window) - 1])
+    (raw,) = (whole,) = tallies_of(account.equity, window.cash_return, end)
+    if window.cash_return.any():
+        (raw,) = tallies_of(account.equity, np.zeros(len(window)), end)
     return Metrics(
-        total_return=total_return,
-        cagr=yearly_rate(total_return, window.years),
-        sharpe=mean / risk * root_of_a_year if risk else None,
-        max_drawdown=max_drawdown,
+        **{name: float(value) for name, value in figures_of(whole, bars, per_year).items()},
         final_equity=account.equity[-1],
         trades=len(trades),
-        exposure=account.bars_in_market / (len(window) - 1),
-        volatility=spread * root_of_a_year,
+        exposure=account.bars_in_market / bars,
+        volatility=deviation(raw[TOTAL], raw[SQUARES], bars) * per_year**0.5,
         win_rate=(trades["pnl"] > 0).mean() if len(trades) else None,
         costs_paid=(fills["fee"] + fills["shares"] * (fills["price"] - fills["quote"])).sum(),
     )

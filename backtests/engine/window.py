@@ -1,17 +1,19 @@
 """The dates, prices, cash and costs that a strategy and its baselines share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from backtests.engine.simulation import Rates
 from feeds.frequency import DAYS_A_YEAR, bars_per_year, ticks_a_day
-from feeds.market import Market
+from feeds.market import BAR_COLUMNS, Market
+from strategies.core.trading.book import NEVER, Tape
 from strategies.core.trading.costs import Costs
-from strategies.core.trading.inputs import rules_of, tape_of
-from strategies.core.trading.rules import Rules, Tape
-from strategies.core.trading.settings import Trading
+from strategies.core.trading.inputs import tape_of
+from strategies.core.trading.pricing import CostModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,5 +71,24 @@ class Window:
             return np.zeros(len(self))
         return np.expm1(np.log1p(np.asarray(rate)) * self.elapsed_years)
 
-    def rules(self, trading: Trading) -> Rules:
-        return rules_of(trading, self.terms.costs, self.terms.cash)
+    @cached_property
+    def rates(self) -> Rates:
+        return Rates(self.cash_return, self.elapsed_years)
+
+    @cached_property
+    def costs(self) -> CostModel:
+        return CostModel.of(self.terms.costs)
+
+    def one_bar_on(self) -> "Window":
+        """With one more bar, on which each listed ticker stands at its last close."""
+        market = self.market
+        close = np.where(self.tape.delisted_at == NEVER, market.last_known(market.close), np.nan)
+        row = dict.fromkeys(BAR_COLUMNS, close) | {
+            "true_open": np.ones(len(close), bool),
+            "unadjusted": market.last_known(market.unadjusted),
+        }
+        if market.members is not None:
+            row["members"] = market.members[-1]
+        arrays: Any = {name: np.vstack([getattr(market, name), row[name]]) for name in row}
+        index = market.index.insert(len(market), market.index[-1] + np.diff(market.index[-2:])[0])
+        return replace(self, market=replace(market, index=index, **arrays))

@@ -1,5 +1,6 @@
 """Where a result came from: which years, markets, tickers and purchases, and at what cost."""
 
+from bisect import bisect_left
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from backtests.engine.metrics import yearly_rate
 
 BEAR_FALL = 0.2
 _COSTS_SHOWN_BPS = (0, 2, 5, 10, 20, 50)
-_MOST_COST_BPS = 5000.0
+_STEPS, _STEP_BPS = range(2**23), 5000 / 2**23  # the costs that are searched
 _RANDOM_DAYS = 5000
 _ROUNDING = 1e-12
 
@@ -106,13 +107,10 @@ def break_even(account: Account, held: Account) -> BreakEven:
         return float(untouched * np.prod(np.maximum(free - turnover * cost_bps / 1e4, 0)) - 1)
 
     def cost_for(goal: float) -> float | None:
-        low, high = 0.0, _MOST_COST_BPS
-        if total_return(low) <= goal:
+        if total_return(0) <= goal:
             return None
-        while high - low > 1e-3:
-            middle = (low + high) / 2
-            low, high = (middle, high) if total_return(middle) > goal else (low, middle)
-        return round(low, 2)
+        too_dear = bisect_left(_STEPS, True, key=lambda n: total_return(n * _STEP_BPS) <= goal)
+        return round((too_dear - 1) * _STEP_BPS, 2)
 
     paid = float(account.trading_costs.sum() / turnover.sum() * 1e4)
     curve = {float(cost): total_return(cost) for cost in _COSTS_SHOWN_BPS if abs(cost - paid) > 0.1}

@@ -6,22 +6,24 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from backtests.core.errors import no_exit
+from backtests.core.progress import hushed
 from backtests.core.records import Doubt, Luck
 from backtests.core.text import counted, percent, stamp
 from backtests.engine.account import Account
 from backtests.engine.pipeline import Pipeline, Run
 from backtests.evidence.gain import gains_of
-from backtests.evidence.luck import SIGNIFICANCE, LuckTest, hushed
+from backtests.evidence.luck import SIGNIFICANCE, LuckTest
 from backtests.evidence.mirror import Mirror
 from backtests.evidence.unmirrored import Unmirrored, redated, watched
-from strategies.core.trading.rules import NEVER
+from strategies.core.trading.book import NEVER
 
 _CLEAR_ERRORS = 2.33  # a one-sided 1% test
 _IMPACT_BARS = 20
 
 
 @dataclass(frozen=True)
-class Inquiry:
+class DoubtChecks:
     """`pipeline` is the strategy as it stands, and `others` its other settings that were tried."""
 
     account: Account
@@ -89,7 +91,7 @@ class Inquiry:
         """Whatever it looks up by date, from wherever, is of no use in other years."""
         account = self._again.account
         try:
-            with hushed():
+            with hushed(), no_exit():
                 pipeline, market = redated(self.pipeline, account.window)
                 if self._keeps_its_gain(pipeline(market).account, account):
                     return None

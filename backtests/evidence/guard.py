@@ -1,24 +1,25 @@
 """The look-ahead guard: cut the bars short, and the past must not change."""
 
-import time
+import math
+import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, zip_longest
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from backtests.core.errors import LookAheadError
+from backtests.core.errors import LookAheadError, no_exit
+from backtests.core.progress import hushed
 from backtests.core.text import stamp
 from backtests.engine.broker import Placed
 from backtests.engine.pipeline import Pipeline, Run
-from backtests.evidence.luck import hushed
 from feeds.errors import InputError
 from feeds.market import Market
-from signals.base import Signal, UniverseSignal
 from signals.model import Model, Walk, decisions_of, features_of, labels_of
-from signals.targets import Targets, compute_targets, ticker_targets
 
 _ADVICE = (
     "Row t may use only the bars up to t. Look for shift(-n), center=True, bfill, resample, "
@@ -30,33 +31,36 @@ _WEIGHT_ROUNDING, _FEATURE_ROUNDING = 1e-5, 1e-10  # 32-bit models round by the 
 
 @dataclass(frozen=True)
 class Depth:
-    """Each comparison makes at least `least` cuts, and goes on while there is time."""
+    """Each comparison makes at least `least` cuts, and goes on while it has `work` left.
+
+    Work is counted and never timed, so that a run passes or fails alike on every machine. Its unit
+    is a call of a Python function, which takes about as long as 40 prices do.
+    """
 
     least: int
     most: int
-    seconds: float
+    work: float
 
 
-EVERY_RUN = Depth(least=4, most=300, seconds=0.35)
-THOROUGH = Depth(least=25, most=3000, seconds=4.0)
+EVERY_RUN = Depth(least=4, most=300, work=400_000)
+THOROUGH = Depth(least=25, most=3000, work=5_000_000)
+_PRICES_A_CALL = 40
 
 Cut = tuple[int, int]  # a ticker's column, and the last row that is kept
 
 
 def guard(pipeline: Pipeline, market: Market, run: Run, depth: Depth = EVERY_RUN) -> int:
     """Raise `LookAheadError` if any cut changes the past. Returns the number of cuts compared."""
-    made = 0
     with hushed():
-        if run.targets is not None:
-            made += guard_signal(pipeline.plugin.signal, market, run.targets, depth)  # type: ignore[arg-type]
+        made = sum(
+            _guard_signal(one, market, run.targets, depth) for one in pipeline.plugin.signals
+        )
         if not pipeline.plugin.compilable:
             made += _guard_orders(pipeline, market, run, depth)
     return made
 
 
-def guard_signal(
-    signal: Signal | UniverseSignal, market: Market, targets: Targets, depth: Depth = EVERY_RUN
-) -> int:
+def _guard_signal(signal: Any, market: Market, targets: Any, depth: Depth) -> int:
     name, values = type(signal).__name__, targets.values
     cuts = _cuts(market, np.nan_to_num(values), int(np.isnan(values).all(axis=1).argmin()), depth)
     bars_of = cache(lambda column: market.bars(market.tickers[column]))
@@ -66,21 +70,22 @@ def guard_signal(
 
     def compare_targets(cut: Cut) -> None:
         column, last = cut
-        if isinstance(signal, UniverseSignal):
+        if signal.sees_all_tickers:
             index, whole = market.index, values
-            short = compute_targets(signal, market.head(last + 1)).values
+            short = signal.targets_on(market.head(last + 1)).values
         else:
             index, whole = bars_of(column).index, values[market.has_bar[:, column], column]
-            short = ticker_targets(signal, bars_of(column).iloc[: own_count(cut)])
+            short = signal.ticker_targets(bars_of(column).iloc[: own_count(cut)])
         if (cell := _first_difference(whole, short)) is not None:
-            again = compute_targets(signal, market).values
+            again = signal.targets_on(market).values
             _require_repeatable(name, _first_difference(values, again) is None)
             ticker = market.tickers[cell[1] if len(cell) > 1 else column]
             what = f"its target for {ticker}"
             raise _changed(name, what, index[cell[0]], whole[cell], short[cell], market.index[last])
 
-    if not (targets.walks and isinstance(signal, Model)):
-        return _compare(name, compare_targets, cuts, depth, market.index)
+    if not targets.walks:
+        width = len(market.tickers) if signal.sees_all_tickers else 1
+        return _compare(name, compare_targets, cuts, depth, market.index, width)
 
     def compare_model(cut: Cut) -> None:
         walk = targets.walks[market.tickers[cut[0]]]
@@ -93,7 +98,7 @@ def guard_signal(
     made = _compare(name, compare_model, _interleave(cuts, refits), depth, market.index)
     _check_labels(walk.model, bars_of(column))
     # Whole reruns catch what passes between the methods unseen. Early ones cost least.
-    reruns = replace(depth, least=depth.least // 2, seconds=depth.seconds / 4)
+    reruns = replace(depth, least=depth.least // 2, work=depth.work / 4)
     ends = [(column, int(rows[(fit.start + fit.stop) // 2])) for fit in walk.fits[:3]]
     return made + _compare(
         name, compare_targets, _interleave(ends, refits[1:]) or cuts, reruns, market.index
@@ -187,9 +192,7 @@ def _guard_orders(pipeline: Pipeline, market: Market, run: Run, depth: Depth) ->
 
 
 def _orders(run: Run) -> list[Placed]:
-    return (
-        [order for order in run.orders.placed if order.kind != "Historical"] if run.orders else []
-    )
+    return [order for order in run.log.placed if order.kind != "Historical"] if run.log else []
 
 
 def _compare_orders(
@@ -252,24 +255,33 @@ def _interleave(*lists: list) -> list:
 
 
 def _compare(
-    name: str, compare: Callable[[Cut], None], cuts: list[Cut], depth: Depth, dates: pd.Index
+    name: str,
+    compare: Callable[[Cut], None],
+    cuts: list[Cut],
+    depth: Depth,
+    dates: pd.Index,
+    width: int = 1,
 ) -> int:
     """A plugin may fail on a short history. If it fails on every cut, nothing was checked."""
     passed: list[Cut] = []
     failed: dict[Cut, Exception] = {}
-    deadline = time.process_time() + depth.seconds
+    left, calls = depth.work, 0
     for tried, cut in enumerate(cuts[: depth.most]):
-        enough = len(passed) >= depth.least or tried >= 5 * depth.least
-        if enough and time.process_time() > deadline:
+        if left < 0 and (len(passed) >= depth.least or tried >= 5 * depth.least):
             break
         try:
-            compare(cut)
+            with no_exit():
+                if len(passed) == 1:  # the first cut's calls would include imports
+                    calls = _calls_in(compare, cut)
+                else:
+                    compare(cut)
         except (LookAheadError, _NotRepeatable):
             raise
         except Exception as failure:
             failed[cut] = failure
         else:
             passed.append(cut)
+        left -= calls + cut[1] * width / _PRICES_A_CALL
     for (column, last), error in sorted(failed.items()):
         if isinstance(error, LookupError) and any(c == column and row < last for c, row in passed):
             raise LookAheadError(
@@ -280,6 +292,22 @@ def _compare(
             error.add_note("This happened when the look-ahead guard cut the bars short.")
             raise error
     return len(passed)
+
+
+def _calls_in(compare: Callable[[Cut], None], cut: Cut) -> int:
+    """To the nearest power of 2, so that a cache or a library's version changes nothing."""
+    calls = 1
+
+    def count(frame: Any, event: str, argument: Any) -> None:
+        nonlocal calls
+        calls += event == "call"
+
+    with ExitStack() as counting:
+        if sys.getprofile() is None:  # a profiler could not be put back
+            counting.callback(sys.setprofile, None)
+            sys.setprofile(count)
+        compare(cut)
+    return 2 ** round(math.log2(calls))
 
 
 def _first_difference(

@@ -4,6 +4,7 @@ import numpy as np
 
 from backtests.core.records import AlphaBeta, Intervals
 from backtests.engine.account import Account
+from backtests.engine.metrics import sharpe_ratio, yearly_rate
 
 _RESAMPLES = 1000
 _LEAST_BARS = 60
@@ -32,12 +33,9 @@ def bootstrap_intervals(account: Account, held: Account, seed: int) -> Intervals
     )
 
     def figures(rows: np.ndarray) -> np.ndarray:
-        totals = sums @ np.bincount(rows, minlength=sums.shape[1])
-        count = totals[0]
-        mean, square, growth, held_growth = totals[1:] / count
-        variance = (square - mean**2) * count / (count - 1)
-        sharpe = mean / variance**0.5 * per_year**0.5 if variance > 1e-26 else np.nan
-        return np.array([sharpe, np.exp(growth * per_year) - np.exp(held_growth * per_year)])
+        count, total, squares, *growth = sums @ np.bincount(rows, minlength=sums.shape[1])
+        own, other = yearly_rate(np.expm1(growth), count / per_year)
+        return np.array([sharpe_ratio(total, squares, count, per_year), own - other])
 
     rows = np.arange(sums.shape[1])
     bootstrap = CircularBlockBootstrap(round(len(rows) ** (1 / 3)), rows, seed=seed)

@@ -1,15 +1,15 @@
 """The luck test: rerun everything, training included, on mirrored markets."""
 
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, redirect_stdout
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
 
 import numpy as np
 
-from backtests.core.progress import SILENT, Progress
+from backtests.core.errors import no_exit
+from backtests.core.progress import SILENT, Progress, hushed
 from backtests.core.records import Luck
 from backtests.core.text import counted
 from backtests.engine.account import Account
@@ -49,14 +49,6 @@ def too_little(account: Account) -> str | None:
             f"{LEAST_BARS_IN_MARKET} or more bars there"
         )
     return None
-
-
-@contextmanager
-def hushed() -> Iterator[None]:
-    """A plugin's prints and warnings were shown once, in the real run."""
-    with redirect_stdout(None), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
 
 
 @dataclass(frozen=True)
@@ -140,7 +132,7 @@ def _rerun(
     """The score on one mirrored market, or the error that it raised."""
     market = mirror(np.random.default_rng([*seed, number]))
     try:
-        with hushed():
+        with hushed(), no_exit():
             return measure(rerun(market).account).score
     except Exception as error:
         return f"{type(error).__name__}: {error}"

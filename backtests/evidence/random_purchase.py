@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from backtests.core.progress import SILENT, Progress
-from backtests.core.records import RandomPurchase
+from backtests.core.records import RandomBaseline
 from backtests.engine.account import Account
-from backtests.engine.compiled import NO_FILLS, simulate
-from backtests.engine.metrics import score, yearly_rate
+from backtests.engine.metrics import TALLIED, figures_of, tally, yearly_rate
+from backtests.engine.simulation import NO_FILLS, Rates, advance, open_account
 from signals.compiled import compiled_in_place, inlined
+from strategies.core.trading.book import Book, Changes, Rules, Tape
 from strategies.core.trading.inputs import NO_SCALE
-from strategies.core.trading.rules import Book, Changes, Rules, Tape, first_barred, new_book
-from strategies.core.trading.settings import Trading
+from strategies.core.trading.pricing import CostModel
+from strategies.core.trading.rules import first_barred
 
 RUNS = 10_000
 _BAND_DATES = 120
@@ -49,48 +50,45 @@ class Draws(NamedTuple):
 
 @dataclass(frozen=True)
 class RandomRuns:
-    scores: np.ndarray  # a row for each run: total return, Sharpe ratio, deepest drawdown
+    returns: np.ndarray  # of each run, in all
     band: pd.DataFrame  # equity's 5th, 50th and 95th percentile: `low`, `median`, `high`
-    summary: RandomPurchase
+    summary: RandomBaseline
 
 
 def random_purchases(
     account: Account, seed: int = 0, runs: int = RUNS, threads: int = 1, progress: Progress = SILENT
 ) -> RandomRuns:
     window, blocks = account.window, blocks_of(account)
-    count, rules = len(blocks.length), window.rules(Trading(allow_short=True))
-    free = len(window) - 1 - int(blocks.length.sum())
-    samples = np.unique(np.linspace(0, len(window) - 1, _BAND_DATES).round().astype(np.int64))
-    scores, sampled = np.empty((runs, 3)), np.empty((len(samples), runs), np.float32)
+    count, tickers, bars = len(blocks.length), len(window.market.tickers), len(window) - 1
+    free, end = bars - int(blocks.length.sum()), np.array([bars])
+    samples = np.unique(np.linspace(0, bars, _BAND_DATES).round().astype(np.int64))
+    tallies, sampled = np.empty((runs, TALLIED)), np.empty((len(samples), runs), np.float32)
     size = int(np.clip(_BATCH_CELLS // max(1, len(blocks.tickers)), 1, _BATCH_RUNS))
-    shared = window.tape, rules, window.cash_return, window.elapsed_years, float(window.terms.cash)
+    shared = window.tape, window.rates, Rules(), window.costs, float(window.terms.cash)
 
     def run_batch(first: int) -> int:
         last = min(first + size, runs)
         draws = draw(blocks, free, np.random.default_rng([seed, first]), last - first)
-        tickers = len(window.market.tickers)
         placed = Changes(*(np.empty_like(array) for array in blocks.changes))
         scratch = placed, np.empty(tickers, np.int64), np.empty_like(blocks.tickers)
-        _run(
-            blocks, draws, *shared, new_book(tickers), np.empty(len(window)), NO_FILLS, *scratch,
-            samples, first, scores, sampled,
-        )  # fmt: skip
+        account = Book.flat(tickers), np.empty(len(window)), NO_FILLS
+        _run(blocks, draws, *shared, *account, *scratch, samples, end, first, tallies, sampled)
         return last - first
 
-    with progress.task("Random purchases", runs) as advance:
+    with progress.task("Random purchases", runs) as advance_by:
         pool = ThreadPoolExecutor(threads)
         try:
             for finished in pool.map(run_batch, range(0, runs, size)):
-                advance(finished)
+                advance_by(finished)
         finally:
             pool.shutdown(cancel_futures=True)
-    scores[:, 1] *= window.bars_per_year**0.5
+    figures = figures_of(tallies, bars, window.bars_per_year)
     sampled.sort(axis=1)
     ranks = np.round(np.array([0.05, 0.5, 0.95]) * (runs - 1)).astype(int)
     band = pd.DataFrame(sampled[:, ranks], window.index[samples], ["low", "median", "high"], float)
     held_everything = count == 1 and account.weights[-1].all() if free == 0 else False
     has_freedom = count > 0 and not held_everything
-    return RandomRuns(scores, band, _summary(account, scores, has_freedom))
+    return RandomRuns(figures["total_return"], band, _summary(account, figures, has_freedom))
 
 
 def blocks_of(account: Account) -> Blocks:
@@ -189,45 +187,32 @@ def _place(
 
 @compiled_in_place
 def _run(
-    blocks: Blocks,
-    draws: Draws,
-    tape: Tape,
-    rules: Rules,
-    cash_return: np.ndarray,
-    elapsed_years: np.ndarray,
-    cash: float,
-    desk: Book,
-    equity: np.ndarray,
-    fills: np.ndarray,
-    placed: Changes,
-    pool: np.ndarray,
-    chosen: np.ndarray,
-    samples: np.ndarray,
-    first: int,
-    scores: np.ndarray,
-    sampled: np.ndarray,
-) -> None:
+    blocks: Blocks, draws: Draws, tape: Tape, rates: Rates, rules: Rules, costs: CostModel,
+    cash: float, book: Book, equity: np.ndarray, fills: np.ndarray, placed: Changes,
+    pool: np.ndarray, chosen: np.ndarray, samples: np.ndarray, end: np.ndarray, first: int,
+    tallies: np.ndarray, sampled: np.ndarray,
+) -> None:  # fmt: skip
     for run in range(len(draws.order)):
         _place(blocks, draws, run, tape, placed, pool, chosen)
-        simulate(tape, placed, rules, cash_return, elapsed_years, cash, desk, equity, fills)
-        row = first + run
-        scores[row, 0], scores[row, 1], scores[row, 2] = score(equity, cash_return)
+        open_account(book, cash, equity)
+        advance(tape, rates, placed, rules, costs, book, equity, fills)
+        tally(equity, rates.cash_return, end, tallies[first + run :])
         for sample in range(len(samples)):
-            sampled[sample, row] = equity[samples[sample]]
+            sampled[sample, first + run] = equity[samples[sample]]
 
 
-def _summary(account: Account, scores: np.ndarray, has_freedom: bool) -> RandomPurchase:
-    returns, sharpes, drawdowns = scores.T
+def _summary(account: Account, figures: dict[str, np.ndarray], has_freedom: bool) -> RandomBaseline:
+    returns, sharpes = figures["total_return"], figures["sharpe"]
     lead = (account.equity[-1] / account.equity[0] - 1 - returns) / np.maximum(1, abs(returns))
     low, median, high = np.percentile(returns, [5, 50, 95])
     sharpes = sharpes[~np.isnan(sharpes)]
-    return RandomPurchase(
-        runs=len(scores),
+    return RandomBaseline(
+        runs=len(returns),
         median_return=median,
         percentile=((lead > _TIE).mean() + (lead >= -_TIE).mean()) / 2 if has_freedom else None,
         low_return=low,
         high_return=high,
         median_cagr=yearly_rate(median, account.window.years),
         median_sharpe=np.median(sharpes) if len(sharpes) else None,
-        median_drawdown=np.median(drawdowns),
+        median_drawdown=np.median(figures["max_drawdown"]),
     )

@@ -53,7 +53,7 @@ def watched(pipeline: Pipeline, mirror: Market, real: Window) -> tuple[Run | Non
     An estimator or table that the run replaces is the plugin's own work, wherever it is kept.
     """
     before, run = _holdings(pipeline.plugin), None
-    with _files_read() as files, suppress(Exception):
+    with _files_read() as files, suppress(Exception, SystemExit):
         run = pipeline(mirror, keep_walks=True)
     after = _holdings(pipeline.plugin)
     prices = [f"reads {path.name} by itself" for path in files if _is_price_file(path, real)]

@@ -1,22 +1,25 @@
-"""The data behind the run page's charts, thinned so that no peak or trough is lost."""
+"""Charts of equity, and the data behind a run page's own, thinned so that no peak or trough is lost."""
 
+from collections.abc import Callable, Mapping
+from itertools import chain, cycle, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from backtests.api.results import Result
-from backtests.core.text import printable
+from backtests.core.document import Picture
+from backtests.core.text import money, printable
 from backtests.report import figures
+from backtests.running.measuring import RunData
 
-_EQUITY_POINTS = 12_000
+_EQUITY_POINTS, _PICTURE_POINTS = 12_000, 1500
 _PRICE_POINTS, _PRICE_POINTS_IN_ALL = 30_000, 90_000
 _MOST_TICKERS = 30
 _MOST_MARKED_TRADES = 6000
 _LUCK_BINS = 24
 
 
-def chart_data(result: Result) -> dict[str, Any]:
+def chart_data(result: RunData) -> dict[str, Any]:
     tickers = _charted_tickers(result)
     marked = result.trades[result.trades.ticker.isin(tickers)].tail(_MOST_MARKED_TRADES)
     points = min(_PRICE_POINTS, _PRICE_POINTS_IN_ALL // len(tickers))
@@ -41,7 +44,60 @@ def chart_data(result: Result) -> dict[str, Any]:
     }
 
 
-def _charted_tickers(result: Result) -> list[str]:
+def glance(result: RunData) -> list[Picture]:
+    """Equity and drawdown, for a notebook."""
+    name = result.benchmark.name if result.benchmark else ""
+    equity = result.equity.rename(columns={"strategy": "Strategy", "benchmark": name})
+    held = equity.pop("buy_and_hold")
+    band = result.random_band if result.random_purchase.percentile is not None else None
+    falls = drawdowns(equity), drawdowns(held)
+    return [
+        equity_picture(equity, held, band=band),
+        equity_picture(*falls, title="Drawdown", shown="{:.0%}".format),
+    ]
+
+
+def equity_picture(
+    curves: Mapping[str, pd.Series],
+    held: pd.Series,
+    holdout: str | None = None,
+    title: str = "",
+    band: pd.DataFrame | None = None,
+    shown: Callable[[float], str] = money,
+) -> Picture:
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    colours = [colour for colour in figures.COLOURS if colour != figures.BUY_AND_HOLD]
+    looks = chain(product(["-"], colours), cycle(product(["--"], colours)))
+    drawn = [(*curve, *look) for curve, look in zip(curves.items(), looks, strict=False)]
+    with figures.style({"date.converter": "concise"}):
+        figure = figures.new_figure(9.0, 3.8)
+        axes, legend = figure.subplots(), dict[Any, str]()
+        for name, curve, dashes, colour in [
+            *drawn,
+            ("Buy and hold", held, "-", figures.BUY_AND_HOLD),
+        ]:
+            kept = curve.iloc[kept_rows(curve.to_numpy()[:, None], _PICTURE_POINTS)]
+            legend[axes.plot(kept, dashes, color=colour, linewidth=1.2)[0]] = printable(name)
+        if holdout:
+            line = axes.axvline(pd.Timestamp(holdout), color=figures.RANDOM, linestyle=":")
+            legend[line] = "Holdout begins"
+        if band is not None:
+            area = axes.fill_between(band.index, band.low, band.high, fc=figures.RANDOM, alpha=0.2)
+            legend[area] = "9 in 10 random purchases"
+        low, high = axes.dataLim.intervaly
+        if 0 < 4 * low < high:
+            axes.set_yscale("log")
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+            axes.yaxis.set_minor_formatter(NullFormatter())
+        axes.yaxis.set_major_formatter(lambda value, _: shown(value))
+        axes.grid(axis="y")
+        axes.set_title(printable(title))
+        figure.legend(legend.keys(), legend.values(), loc="outside right upper")
+        return Picture(figures.image(figure, f"{title or 'Equity'}: {', '.join(legend.values())}"))
+
+
+def _charted_tickers(result: RunData) -> list[str]:
     """Of many, those that gained or lost most."""
     market = result.market
     priced = set(pd.Index(market.tickers)[market.has_bar[-len(result.equity) :].any(axis=0)])
@@ -49,7 +105,7 @@ def _charted_tickers(result: Result) -> list[str]:
     return [profit.ticker for profit in ranked if profit.ticker in priced][:_MOST_TICKERS]
 
 
-def price_remarks(result: Result) -> list[str]:
+def price_remarks(result: RunData) -> list[str]:
     """What the price chart leaves out."""
     tickers, remarks = _charted_tickers(result), []
     if len(result.data.tickers) > len(tickers):
@@ -75,7 +131,7 @@ def kept_rows(values: np.ndarray, most: int) -> np.ndarray:
     return np.unique(np.r_[0, np.ravel(extremes), count - 1])
 
 
-def _equity(result: Result) -> dict[str, Any]:
+def _equity(result: RunData) -> dict[str, Any]:
     equity, band = result.equity, result.random_band
     falls = drawdowns(equity[["strategy", "buy_and_hold"]])
     rows = kept_rows(np.column_stack([equity, falls]), _EQUITY_POINTS)
@@ -91,7 +147,7 @@ def _equity(result: Result) -> dict[str, Any]:
     }
 
 
-def _prices(result: Result, ticker: str, trades: pd.DataFrame, points: int) -> dict[str, Any]:
+def _prices(result: RunData, ticker: str, trades: pd.DataFrame, points: int) -> dict[str, Any]:
     market = result.market
     closes = pd.Series(market.close[:, market.tickers.index(ticker)], market.index)
     closes = closes.iloc[-len(result.equity) :].dropna()
@@ -114,7 +170,7 @@ def _prices(result: Result, ticker: str, trades: pd.DataFrame, points: int) -> d
     }
 
 
-def _luck(result: Result) -> dict[str, Any] | None:
+def _luck(result: RunData) -> dict[str, Any] | None:
     """Bins that have an edge at the real score, so that each lies wholly on one side of it."""
     real = result.luck.statistic
     scores = np.array([score for score in result.luck.rerun_statistics if score is not None])
@@ -132,7 +188,7 @@ def _luck(result: Result) -> dict[str, Any] | None:
     }
 
 
-def _costs(result: Result) -> dict[str, Any] | None:
+def _costs(result: RunData) -> dict[str, Any] | None:
     curve = result.break_even.curve
     if not curve:
         return None

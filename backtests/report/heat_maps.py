@@ -1,31 +1,43 @@
 """A sweep's objective over each pair of parameters."""
 
 from collections.abc import Iterator
+from io import BytesIO
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from backtests.core.text import printable
+from backtests.core.document import Picture
+from backtests.core.text import printable, value_text
 from backtests.report import figures
-from backtests.report.search_summary import FIGURES, value_text
+from backtests.report.run import FIGURES
+from backtests.search.sweeping import SweepData
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from backtests.search.sweep_result import SweepResult
-
 _MOST_MAPS, _MOST_TICKS, _MOST_LABELLED, _MOST_STEPS = 6, 14, 13, 200
 
 
-def heat_maps(result: "SweepResult") -> Iterator[tuple[str, "Figure"]]:
-    """Each with its caption. Call it inside `figures.style()`."""
+def heat_map_pictures(result: SweepData) -> list[Picture]:
+    with figures.style():
+        return [Picture(figures.image(figure, text), text) for text, figure in _heat_maps(result)]
+
+
+def heat_map_files(result: SweepData) -> Iterator[tuple[str, bytes]]:
+    with figures.style():
+        for number, (_, figure) in enumerate(_heat_maps(result), 1):
+            figure.savefig(picture := BytesIO(), format="png", dpi=130)
+            yield f"heat_map_{number}.png", picture.getvalue()
+
+
+def _heat_maps(result: SweepData) -> Iterator[tuple[str, "Figure"]]:
     search, table = result.search, result.table
     columns = dict(zip(table.columns, search.axes.values(), strict=False))
     swept = [name for name, values in columns.items() if len(values) > 1]
     steps = {name: _steps(table[name], columns[name]) for name in swept}
-    label, shown = FIGURES[search.objective]
+    label, shown = FIGURES[search.objective][:2]
     scores = table[search.objective].replace([np.inf, -np.inf], np.nan)
     groups: list[tuple[str, ...]] = list(combinations(swept, 2)) or [tuple(swept)]
     for names in groups[:_MOST_MAPS]:

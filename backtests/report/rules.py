@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from backtests.api.results import Result
 from backtests.core.text import counted, printable, stamp
-from backtests.report.summary import format_of, title
+from backtests.report.run import title
+from backtests.report.tables import frame_table
+from backtests.running.measuring import RunData
 from signals.explanation import Explanation
 
 _MARKUP = re.compile(r"[\\`*\[\]|&~$]|<(?=[^\s=])|(?<!\w)_|_(?!\w)")
@@ -22,12 +23,12 @@ def introduction(explanation: Explanation) -> str:
     )
 
 
-def unexplained(result: Result) -> str | None:
+def unexplained(result: RunData) -> str | None:
     shown, tickers = len(result.explanations), len(result.data.tickers)
     return f"These are the first {shown} of {tickers:,} tickers." if shown < tickers else None
 
 
-def rules_markdown(result: Result) -> str:
+def rules_markdown(result: RunData) -> str:
     lines = [f"# Rules of {_escaped(title(result))}", ""]
     if remark := unexplained(result):
         lines += [remark, ""]
@@ -45,12 +46,9 @@ def rules_markdown(result: Result) -> str:
 
 
 def _table(frame: pd.DataFrame) -> list[str]:
-    columns = [
-        column.astype(object).map(format_of(column), na_action="ignore").fillna("")
-        for _, column in frame.items()
-    ]
-    headings = _table_row(str(name).replace("_", " ") for name in frame.columns)
-    return [headings, "|" + "---|" * len(columns), *map(_table_row, zip(*columns, strict=True))]
+    table = frame_table(frame)
+    rows = (_table_row(cell.text for cell in row) for row in table.rows)
+    return [_table_row(table.headings), "|" + "---|" * len(table.headings), *rows]
 
 
 def _table_row(cells: Iterable[str]) -> str:

@@ -1,120 +1,108 @@
-"""A result for the terminal: the figures first, and the verdict once the luck test is done."""
+"""Renders a `Document` as text: its figures first, and its verdict once that is known."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from io import StringIO
+from typing import Any
 
-from rich import box
-from rich.console import Console, ConsoleOptions, Group, RenderableType
-from rich.padding import Padding
-from rich.panel import Panel
-from rich.table import Table
+from rich import box, console, panel, table
 from rich.text import Text
 
-from backtests.api.results import Result
-from backtests.core.records import RunRecord, Verdict
-from backtests.core.text import counted, printable
-from backtests.report import summary
-from backtests.report.summary import Fact
+from backtests.core.document import Block, Cell, Document, Fact, Facts, Paragraph, ReportTable
+from backtests.core.records import VERDICT_LABELS
+from backtests.core.text import printable
 
-VERDICT_COLOURS: dict[Verdict, str] = {
+WIDTH = 100
+_COLOURS = {
     "edge": "green",
     "unproven": "blue",
     "eaten_by_costs": "magenta",
     "no_evidence": "yellow",
-    "too_few_trades": "cyan",
-    "not_tested": "cyan",
 }
-_BEST_AND_WORST = 5
-_TEXT_WIDTH = 100
+_STYLES = {"heading": "bold", "strong": "bold", "aside": "dim"}
 
 
-@dataclass(frozen=True)
-class Trimmed:
-    """Without the spaces with which rich fills lines, and which a pipe or a paste would keep."""
-
-    renderable: RenderableType
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
-        for segments in console.render_lines(self.renderable, options, pad=False):
-            line = Text.assemble(*((part.text, part.style or "") for part in segments))
-            line.rstrip()
-            yield line
+def figures(document: Document) -> list[Any]:
+    notes = Facts([Fact("Note", note) for note in document.notes])
+    heading = document.title and Paragraph(document.title, "heading")
+    return [*_rendered([heading, Facts(document.facts), *document.summary, notes])]
 
 
-def figures(result: Result) -> RenderableType:
-    parts: list[RenderableType] = [
-        Text(printable(summary.title(result)), "bold"),
-        facts(summary.setting(result)),
-        _comparison(result),
-    ]
-    if lines := [*summary.baselines(result), *_profit_by_ticker(result)]:
-        parts.append(facts(lines))
-    if notes := summary.notes(result):
-        parts.append(
-            Padding(
-                facts(Fact("Note", note) for note in notes), (bool(lines), 0, 0, 0), expand=False
-            )
-        )
-    return Trimmed(Group(*parts, ""))
-
-
-def verdict(result: RunRecord) -> RenderableType:
-    colour = VERDICT_COLOURS[result.verdict]
-    heading = Text(f"Verdict: {summary.VERDICT_LABELS[result.verdict].lower()}", f"bold {colour}")
-    sentence = Text(printable(result.verdict_text))
-    lines = summary.evidence(result)
-    if result.luck.failures:  # the notes were printed before the luck test ran
-        failed = f"{result.luck.failures} failed, and count against it: {result.luck.first_failure}"
-        lines.append(Fact("Reruns", failed))
-    panel = Panel(
-        sentence, title=heading, title_align="left", border_style=colour, width=_TEXT_WIDTH
+def verdict(document: Document) -> list[Any]:
+    if not (banner := document.verdict):
+        return []
+    colour = _COLOURS.get(banner.verdict, "cyan")
+    label = banner.label or f"Verdict: {VERDICT_LABELS[banner.verdict].lower()}"
+    lines = (_text(banner.text, "bold" * bool(banner.details)), *map(_text, banner.details))
+    framed = panel.Panel(
+        console.Group(*lines),
+        title=Text(label, f"bold {colour}"),
+        title_align="left",
+        border_style=colour,
+        width=WIDTH,
     )
-    return Trimmed(Group(panel, facts(lines), "") if lines else Group(panel, ""))
+    return [framed, *_rendered(document.evidence)]
 
 
-def summary_text(result: Result) -> str:
-    return plain_text(Group(figures(result), verdict(result)))
+def show(parts: Sequence[Any], screen: console.Console) -> None:
+    """Without the spaces with which rich fills lines, and which a pipe or a paste would keep."""
+    for segments in screen.render_lines(console.Group(*parts), pad=False):
+        line = Text.assemble(*((part.text, part.style or "") for part in segments))
+        line.rstrip()
+        screen.print(line, soft_wrap=True)
 
 
-def plain_text(renderable: RenderableType) -> str:
+def plain_text(document: Document) -> str:
     text = StringIO()
-    plain = Console(file=text, width=_TEXT_WIDTH, color_system=None, force_jupyter=False)
-    plain.print(Trimmed(renderable))
+    screen = console.Console(file=text, width=WIDTH, color_system=None, force_jupyter=False)
+    show([*figures(document), *verdict(document)], screen)
     return text.getvalue().rstrip()
 
 
-def facts(lines: Iterable[Fact]) -> Table:
+def _rendered(blocks: Sequence[Block]) -> Iterator[Any]:
+    for block in blocks:
+        match block:
+            case Paragraph(text, style):
+                yield _text(text, _STYLES.get(style, ""))
+            case Facts(items) if items:
+                yield from (_facts(items), "")
+            case ReportTable():
+                yield from (_table(block), "")
+
+
+def _facts(items: Sequence[Fact]) -> table.Table:
     """Labels on the left, and text that wraps beside them."""
-    lines = list(lines)
-    label_width = max((len(line.label) for line in lines), default=0)
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="dim", no_wrap=True)
-    grid.add_column(overflow="fold", max_width=_TEXT_WIDTH - label_width - 2)
-    for line in lines:
-        grid.add_row(Text(printable(line.label)), Text(printable(line.text)))
+    grid, label_width = table.Table.grid(padding=(0, 2)), max(len(one.label) for one in items)
+    grid.add_column(style="dim", overflow="fold", width=min(label_width, WIDTH // 2))
+    grid.add_column(overflow="fold", max_width=WIDTH - min(label_width, WIDTH // 2) - 2)
+    for item in items:
+        grid.add_row(_text(item.label), _text(item.text))
     return grid
 
 
-def _comparison(result: RunRecord) -> Table:
-    columns, rows = summary.comparison(result)
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    table.add_column()
-    for position, column in enumerate(columns):
-        style = "" if position else "bold"
-        table.add_column(Text(printable(column)), justify="right", style=style, overflow="fold")
-    for row in rows:
-        table.add_row(row.label, *row.cells)
-    return table
+def _table(source: ReportTable) -> table.Table:
+    """A wide one is set close, and breaks its headings between words. Links stay whole."""
+    is_wide = len(source.headings) > 10 or len("   ".join(source.headings)) > 0.8 * WIDTH
+    padding = 0, int(len(source.headings) <= 10)
+    grid = table.Table(
+        box=box.SIMPLE_HEAD, padding=padding, pad_edge=False, collapse_padding=True, show_edge=False
+    )
+    for at, (heading, numeric) in enumerate(zip(source.headings, source.numeric, strict=True)):
+        grid.add_column(
+            _text(heading.replace(" ", "\n") if is_wide else heading),
+            justify="right" if numeric else "left",
+            overflow="fold",
+            no_wrap=any(row[at].path is not None or row[at].verdict for row in source.rows),
+        )
+    for row in source.rows:
+        grid.add_row(*map(_cell, row))
+    return grid
 
 
-def _profit_by_ticker(result: RunRecord) -> list[Fact]:
-    traded = [profit for profit in result.by_ticker if profit.trades]
-    if len(result.data.tickers) == 1 or not traded:
-        return []
-    parts = [
-        f"{profit.ticker} {'+' * (profit.pnl > 0)}{summary.money(profit.pnl)}" for profit in traded
-    ]
-    if (hidden := len(parts) - 2 * _BEST_AND_WORST) > 1:
-        parts[_BEST_AND_WORST:-_BEST_AND_WORST] = [f"({counted(hidden, 'other')})"]
-    return [Fact("Profit by ticker", ", ".join(parts))]
+def _cell(cell: Cell) -> Text:
+    if cell.verdict:
+        return Text(VERDICT_LABELS[cell.verdict].lower(), _COLOURS.get(cell.verdict, "cyan"))
+    return _text(cell.text, "bold" * cell.strong)
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)

@@ -1,53 +1,42 @@
 """The checks that every strategy should pass."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from backtests.core.progress import SILENT, Progress
-from backtests.core.settings import Options, checked
+from backtests.core.progress import SILENT, Progress, hushed
+from backtests.core.settings import Settings
 from backtests.core.text import counted
 from backtests.engine.pipeline import NoTargets, Pipeline, Run
 from backtests.evidence.guard import THOROUGH, Depth, guard
-from backtests.evidence.luck import hushed
 from backtests.running.preparation import market_for, pipeline_for, plugin_for
 from feeds.errors import InputError
 from feeds.market import BAR_COLUMNS, Market
 from feeds.simulator import simulate_market
-from signals.base import Signal, UniverseSignal
-from signals.model import Model
+from signals.base import BaseSignal
 
 _SIMULATED_BARS, _SIMULATED_TICKERS = 1200, 8
-
-
-def check(strategy: Any, data: Any = None, **options: Unpack[Options]) -> list[str]:
-    """Raise at the first check that fails, so that it can be called from a test as it is.
-
-    Returns what passed. Prices are simulated unless `data` or `ticker` is given.
-    """
-    return list(checks(strategy, data, options))
 
 
 def checks(
     strategy: Any,
     data: Any,
-    given: Mapping[str, Any],
+    settings: Settings,
     progress: Progress = SILENT,
     depth: Depth = THOROUGH,
 ) -> Iterator[str]:
-    options = checked(given)
-    plugin = plugin_for(strategy, options)
-    if data is None and options["ticker"] is None:
-        tickers = _SIMULATED_TICKERS if isinstance(plugin.signal, UniverseSignal) else 1
-        warm_up = (plugin.signal and plugin.signal.bars_needed()) or 0
+    plugin = plugin_for(strategy, settings)
+    if data is None and settings.ticker is None:
+        tickers = _SIMULATED_TICKERS if any(one.sees_all_tickers for one in plugin.signals) else 1
+        warm_up = max((one.bars_needed() or 0 for one in plugin.signals), default=0)
         bars = max(_SIMULATED_BARS, 2 * warm_up)
         # Trends give most strategies something to trade, and so something to check.
         data = simulate_market(bars, tickers, pattern="trend", strength=0.003)
-    market = market_for(data, options)
-    pipeline = pipeline_for(plugin, market, options).fastest()
+    market = market_for(data, settings)
+    pipeline = pipeline_for(plugin, market, settings).fastest()
 
     with hushed(), progress.task("Running"):
         run = pipeline(market, keep_walks=True)
@@ -63,9 +52,9 @@ def checks(
     with hushed():
         _check_repeatable(pipeline, market, run)
     yield "repeatable"
-    if plugin.signal is not None:
+    for signal in plugin.signals:
         with hushed():
-            _check_inputs_untouched(plugin.signal, market)
+            _check_inputs_untouched(signal, market)
         yield "leaves its inputs untouched"
     for label, odd in _odd_markets(market).items():
         with progress.task(f"Trying {label}"), hushed():
@@ -81,17 +70,8 @@ def _check_repeatable(pipeline: Pipeline, market: Market, run: Run) -> None:
         )
 
 
-def _check_inputs_untouched(signal: Signal | UniverseSignal, market: Market) -> None:
-    calls: list[tuple[Any, Any]]
-    signal = signal.fresh()
-    if isinstance(signal, UniverseSignal):
-        calls = [(signal.generate, market.panel)]
-    else:
-        methods = (
-            [signal.features, signal.label] if isinstance(signal, Model) else [signal.generate]
-        )
-        calls = [(method, market.bars) for method in methods]
-    for method, fresh in calls:
+def _check_inputs_untouched(signal: BaseSignal, market: Market) -> None:
+    for method, fresh in signal.fresh().readers(market):
         given, original = fresh(), fresh()
         method(given)
         if not all(map(pd.DataFrame.equals, _tables(given), _tables(original))):

@@ -6,8 +6,8 @@ from backtests.core.text import counted, percent, stamp
 from backtests.engine.pipeline import Pipeline, Run
 from backtests.evidence.doubts import only_survivors
 from feeds.wording import some
+from strategies.core.trading.book import DELISTED, STILL_OPEN
 from strategies.core.trading.inputs import gross_weight
-from strategies.core.trading.rules import DELISTED, STILL_OPEN
 
 _BARELY_INVESTED = 0.05
 
@@ -18,16 +18,14 @@ def notes_on(pipeline: Pipeline, run: Run) -> list[str]:
 
 def _on_orders(pipeline: Pipeline, run: Run) -> list[str]:
     account, costs, notes = run.account, pipeline.terms.costs, []
-    if run.orders:
-        for cause, count in run.orders.rejected.items():
+    if run.log:
+        for cause, count in run.log.rejected.items():
             notes.append(f"Rejected: {counted(count, 'order')} that {cause}.")
     if account.equity.min() <= 0:
         day = account.window.index[int((account.equity <= 0).argmax())]
         notes.append(f"The account was ruined on {stamp(day)}, and trading stopped.")
     if not len(account.trades):
-        wanted = (
-            run.targets is not None and (run.targets.values[account.window.start : -1] > 0).any()
-        )
+        wanted = run.targets and (run.targets.values[account.window.start : -1] > 0).any()
         cause = ": the cash does not cover one --lot or the --min-fee" if wanted else ""
         notes.append(f"The strategy never traded{cause}.")
     elif run.targets is None:
@@ -40,7 +38,7 @@ def _on_orders(pipeline: Pipeline, run: Run) -> list[str]:
     if (unseen := pipeline.plugin.first_unseen_day) and account.window.index[0] < unseen:
         fixed = stamp(pipeline.plugin.known_from)
         notes.append(f"Up to {fixed} (known_from), it trades bars that it was made from.")
-    if run.targets is None and costs.lot:
+    if costs.lot and not pipeline.plugin.signals:
         notes.append("--lot applies to the baselines only: a backtrader strategy sizes its orders.")
     if still_open := int((account.trades["reason"] == STILL_OPEN).sum()):
         notes.append(f"Still open, and valued at the last close: {counted(still_open, 'trade')}.")

@@ -11,12 +11,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from backtests.core.records import FORMAT, Origin, RunRecord
-from backtests.core.settings import Options, checked, flag
+from backtests.core.records import Origin, RunRecord
+from backtests.core.settings import Settings
 from backtests.core.text import stamp
 from backtests.running.preparation import params_in
-from backtests.store.folders import RESULT_FILE
 from feeds.errors import InputError
+from feeds.settings import flag
 from strategies.core.plugins.parameters import parse_assignments, plain
 from strategies.core.plugins.plugin import Plugin
 
@@ -47,10 +47,10 @@ def versions() -> dict[str, str]:
     return found
 
 
-def origin_of(plugin: Plugin, data: Any, options: Options, command: str = "run") -> Origin:
-    defaults: Mapping[str, Any] = checked({})
-    given = {name: value for name, value in options.items() if name not in _WITHOUT_EFFECT}
-    given["params"] = [f"{name}={_text(value)}" for name, value in params_in(options).items()]
+def origin_of(plugin: Plugin, data: Any, settings: Settings, command: str = "run") -> Origin:
+    defaults = dict(type(settings)())
+    given = {name: value for name, value in settings if name not in _WITHOUT_EFFECT}
+    given["params"] = [f"{name}={_text(value)}" for name, value in params_in(settings).items()]
     if isinstance(data, list | tuple) or (isinstance(data, str) and not Path(data).exists()):
         given["ticker"], data = data, None
     typed = all(map(_can_be_typed, [data, *given.values()]))
@@ -116,26 +116,6 @@ def _text(value: Any) -> str:
     if isinstance(value, float):
         return repr(float(value)).removesuffix(".0")
     return json.dumps(plain(value)) if isinstance(value, list | tuple | dict) else str(value)
-
-
-def read_record(folder: str | os.PathLike[str]) -> RunRecord:
-    """The result.json of a run folder."""
-    path = Path(folder) if Path(folder).is_file() else Path(folder) / RESULT_FILE
-    try:
-        content = json.loads(path.read_bytes())
-        if content["format"] > FORMAT:
-            raise InputError(f"{path} was written by a newer release. Upgrade to open it.")
-        return RunRecord.model_validate(content)
-    except InputError:
-        raise
-    except FileNotFoundError:
-        raise InputError(
-            f"{folder} holds no {RESULT_FILE}. `backtests runs` lists past runs."
-        ) from None
-    except (ValueError, KeyError, TypeError):
-        raise InputError(
-            f"{path} is not the record of a run, or is damaged. Pick another."
-        ) from None
 
 
 def recorded_call(

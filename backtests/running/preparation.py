@@ -8,17 +8,19 @@ from typing import Any
 import pandas as pd
 
 import feeds
-from backtests.core.settings import DataOptions, Options
-from backtests.engine.pipeline import Pipeline, choose_engine
+from backtests.core.settings import AccountSettings, Settings
+from backtests.engine.pipeline import Pipeline
 from backtests.engine.window import Terms
-from backtests.workers import Workers
 from feeds.errors import InputError, did_you_mean
+from feeds.loading import read_market
 from feeds.market import Market
+from feeds.settings import DataOptions
 from strategies.core.plugins.discovery import load_plugin
 from strategies.core.plugins.parameters import parse_assignments
 from strategies.core.plugins.plugin import Plugin
 from strategies.core.trading.costs import Costs
 
+MOST_BACKTRADER_BARS = 100_000
 _HIGHEST_RATE, _HIGHEST_PLAIN_RATE = 0.5, 0.2
 # Also FRED's codes for short rates, and the closes of a rate's ticker.
 _PERCENT_HEADING = re.compile(
@@ -26,68 +28,69 @@ _PERCENT_HEADING = re.compile(
 )
 
 
-def prepare(strategy: Any, data: Any, options: Options) -> tuple[Pipeline, Market]:
+def prepare(strategy: Any, data: Any, settings: Settings) -> tuple[Pipeline, Market]:
     """Mistakes that need no data to find come first."""
-    plugin = plugin_for(strategy, options)
-    market = market_for(data, options)
-    return pipeline_for(plugin, market, options), market
+    plugin = plugin_for(strategy, settings)
+    market = market_for(data, settings)
+    return pipeline_for(plugin, market, settings), market
 
 
-def plugin_for(strategy: Any, options: Options) -> Plugin:
-    return load_plugin(strategy).with_seed(options["seed"]).with_params(params_in(options))
+def plugin_for(strategy: Any, settings: Settings) -> Plugin:
+    return load_plugin(strategy).with_seed(settings.seed).with_params(params_in(settings))
 
 
-def params_in(options: Options) -> Mapping[str, Any]:
-    params = options["params"]
-    if isinstance(params, Mapping):
+def params_in(settings: AccountSettings) -> Mapping[str, Any]:
+    if isinstance(params := settings.params, Mapping):
         return params
     return parse_assignments([params] if isinstance(params, str) else params)
 
 
-def market_for(data: Any, options: Options) -> Market:
-    if data is None and options["ticker"] is None:
+def market_for(data: Any, options: DataOptions) -> Market:
+    if data is None and options.ticker is None:
         raise InputError("Say which prices to use: --ticker MSFT, or --data FILE.")
-    wanted: dict[str, Any] = {name: options[name] for name in DataOptions.__annotations__}  # type: ignore[literal-required]
-    return feeds.load_market(data, **wanted)
+    return read_market(data, options)
 
 
-def pipeline_for(plugin: Plugin, market: Market, options: Options) -> Pipeline:
-    if options["sizer"] is not None and plugin.compilable:
+def pipeline_for(plugin: Plugin, market: Market, settings: Settings) -> Pipeline:
+    if settings.sizer is not None and plugin.compilable:
         raise InputError(
             f"--sizer is for plain backtrader strategies. Size {plugin.name} with --param size=0.5."
         )
-    engine = choose_engine(plugin, market, options["engine"])
-    return Pipeline(plugin, terms_for(options), start_for(options), engine, options["sizer"])
+    if settings.engine == "compiled" and not plugin.compilable:
+        raise InputError(
+            f"{plugin.name} has backtrader methods of its own, which the compiled engine cannot "
+            "run. Leave out --engine."
+        )
+    engine, start = settings.engine or "backtrader", start_for(settings)
+    pipeline = Pipeline(plugin, terms_for(settings), start, engine, settings.sizer)
+    is_large = market.has_bar.sum() > MOST_BACKTRADER_BARS
+    return pipeline.fastest() if is_large and not settings.engine else pipeline
 
 
-def start_for(options: Options) -> pd.Timestamp | None:
-    return None if options["start"] is None else feeds.parse_date(options["start"], "--start")
+def start_for(options: DataOptions) -> pd.Timestamp | None:
+    return None if options.start is None else feeds.parse_date(options.start, "--start")
 
 
-def terms_for(options: Options) -> Terms:
-    costs = Costs(**{name: options[name] for name in Costs.model_fields})  # type: ignore[literal-required]
-    return Terms(options["cash"], costs, _cash_rate(options["cash_rate"]))
+def terms_for(settings: AccountSettings) -> Terms:
+    costs = Costs(**{name: getattr(settings, name) for name in Costs.model_fields})
+    return Terms(settings.cash, costs, _cash_rate(settings))
 
 
-def workers_for(options: Options) -> Workers:
-    return Workers(options["jobs"], options["scheduler"])
-
-
-def _cash_rate(given: Any) -> float | pd.Series:
-    if isinstance(given, pd.Series):
+def _cash_rate(settings: AccountSettings) -> float | pd.Series:
+    if isinstance(given := settings.cash_rate, pd.Series):
         return _rate_series(given, "--cash-rate")
     try:
         rate = float(str(given).removesuffix("%")) / (100 if str(given).endswith("%") else 1)
     except ValueError:
-        return _rate_file(str(given))
+        return _rate_file(str(given), settings)
     if not -0.1 <= rate <= _HIGHEST_RATE:
         raise InputError(f"--cash-rate is {given}, but it is a yearly fraction: 3% is 0.03.")
     return rate
 
 
-def _rate_file(spec: str) -> pd.Series:
+def _rate_file(spec: str, options: DataOptions) -> pd.Series:
     path, column = (spec, "") if Path(spec).exists() or ":" not in spec else spec.rsplit(":", 1)
-    table = feeds.read_table(path)
+    table = options.with_dates_settled(lambda form: feeds.read_table(path, date_format=form))
     numbers = table.frame.select_dtypes("number")
     names = [str(name) for name in numbers.columns]
     if column not in names and (column or len(names) != 1):

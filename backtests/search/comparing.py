@@ -2,26 +2,24 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar, Unpack, get_args
+from typing import Any, TypeVar, get_args
 
-import numpy as np
+from pydantic import Field, SkipValidation
 
-from backtests.api.results import Result
-from backtests.core.errors import InputError
-from backtests.core.progress import SILENT, Progress
+from backtests.core.errors import InputError, no_exit
+from backtests.core.progress import SILENT, Progress, hushed
 from backtests.core.records import Origin, Verdict
-from backtests.core.settings import Options, checked
+from backtests.core.settings import Settings
 from backtests.core.text import counted, stamp
 from backtests.engine.pipeline import Pipeline, Run
-from backtests.evidence.luck import SIGNIFICANCE, hushed, too_little
-from backtests.running.measuring import Measured, assemble, guarded_run
+from backtests.evidence.luck import SIGNIFICANCE, too_little
+from backtests.running.measuring import Measured, RunData, beside_baselines, guarded_run
 from backtests.running.origin import origin_of, versions
-from backtests.running.preparation import pipeline_for, workers_for
-from backtests.search.comparison import Comparison
+from backtests.running.preparation import pipeline_for
 from backtests.search.entrants import (
     Entrant,
     Failure,
@@ -31,62 +29,63 @@ from backtests.search.entrants import (
     names_tickers,
     unused,
 )
-from backtests.search.records import CellRecord
+from backtests.search.records import CellRecord, ComparisonRecord
 from backtests.store.tries import configuration_of, remember
+from backtests.workers import Workers
 from feeds.market import Market
-from signals.base import UniverseSignal
 
 MOST_CELLS = 1000
 Key = tuple[str, str]  # a strategy and a ticker
 Value = TypeVar("Value")
 
 
-def compare(strategies: Any = None, data: Any = None, **options: Unpack[Options]) -> Comparison:
-    """Run each strategy on each ticker, over one window for each ticker, and judge them together.
+class ComparisonData(ComparisonRecord):
+    """`results[strategy, ticker]` is the whole result of each cell that ran."""
 
-    `strategies` is a list, or a dict by label; by default, the five mined models. A cell that fails
-    is reported in its place. If all fail, the first error is raised.
-
-        comparison = compare(["sma_cross", "bias_tree"], ["MSFT", "IBM"])
-    """
-    return measure_all(strategies, data, checked(options)).judged()
+    results: SkipValidation[dict[Key, Any]] = Field(exclude=True)
+    jobs: int | None = Field(exclude=True)  # the cores on which to draw their pages
 
 
 @dataclass(frozen=True)
-class Contest:
+class MeasuredComparison:
     """A comparison that has its figures but no verdicts yet."""
 
     cells: dict[Key, Measured | Failure]
-    options: Options
+    settings: Settings
     origin: Origin
 
     @property
-    def comparison(self) -> Comparison:
+    def result(self) -> ComparisonData:
         return self._summed_up(
             {key: _attempt(lambda cell: cell.result, cell) for key, cell in self.cells.items()}
         )
 
-    def judged(self, progress: Progress = SILENT) -> Comparison:
+    def judged(self, progress: Progress = SILENT) -> ComparisonData:
         ran = {key: cell for key, cell in self.cells.items() if isinstance(cell, Measured)}
-        if self.options["quick"]:
-            return self._summed_up(self.cells | {key: ran[key].with_tuning() for key in ran})
+        if self.settings.quick:
+            return self._summed_up(self.cells | {key: ran[key].judged() for key in ran})
+        from statsmodels.stats.multitest import multipletests
+
         tests = {
             key: cell.luck_test(_Named(progress, f"{' on '.join(key)} ({number} of {len(ran)})"))
             for number, (key, cell) in enumerate(ran.items(), 1)
         }
         lucks = {key: test(ran[key].run.account) for key, test in tests.items()}
         tested = {key: luck.p_value for key, luck in lucks.items() if luck.p_value is not None}
-        for key, p_value in zip(tested, holm(list(tested.values())), strict=True):
-            lucks[key] = lucks[key].model_copy(update={"p_adjusted": p_value})
+        adjusted = (
+            multipletests(list(tested.values()), method="holm")[1].round(12) if tested else []
+        )
+        for key, p_value in zip(tested, adjusted, strict=True):
+            lucks[key] = lucks[key].updated(p_adjusted=float(p_value))
         judged = {key: cell.concluded(lucks[key], tests[key]) for key, cell in ran.items()}
         return self._summed_up(self.cells | judged)
 
-    def _summed_up(self, outcomes: dict[Key, Any]) -> Comparison:
-        results = {key: result for key, result in outcomes.items() if isinstance(result, Result)}
+    def _summed_up(self, outcomes: dict[Key, Any]) -> ComparisonData:
+        results = {key: result for key, result in outcomes.items() if isinstance(result, RunData)}
         cells: list[CellRecord] = []
         for (strategy, ticker), outcome in outcomes.items():
             fields: dict[str, Any] = {"error": str(outcome)} if isinstance(outcome, Failure) else {}
-            if isinstance(outcome, Result):
+            if isinstance(outcome, RunData):
                 fields = {name: value for name, value in outcome if name in CellRecord.model_fields}
                 slug = re.sub(r"[^\w]+", "-", f"{strategy}-{ticker}").strip("-")[:60] or "cell"
                 fields["folder"] = unused(slug, (cell.folder or "" for cell in cells), "-{}")
@@ -94,29 +93,35 @@ class Contest:
                 CellRecord.model_validate(fields | {"strategy": strategy, "ticker": ticker})
             )
         verdict, text = _verdict(results)
-        return Comparison(
+        return ComparisonData(
             strategies=list(dict.fromkeys(strategy for strategy, _ in outcomes)),
             tickers=list(dict.fromkeys(ticker for _, ticker in outcomes)),
             verdict=verdict,
             verdict_text=text,
             cells=cells,
-            reruns=self.options["reruns"],
+            reruns=self.settings.reruns,
             costs=next(iter(results.values())).costs,
-            seed=self.options["seed"],
+            seed=self.settings.seed,
             versions=versions(),
             origin=self.origin,
             results=results,
+            jobs=self.settings.jobs,
         )
 
 
-def measure_all(
-    strategies: Any, data: Any, options: Options, progress: Progress = SILENT
-) -> Contest:
-    entrants, workers = entrants_of(strategies, options), workers_for(options)
+def measure_comparison(
+    strategies: Any, data: Any, settings: Settings, progress: Progress = SILENT
+) -> MeasuredComparison:
+    entrants, workers = (
+        entrants_of(strategies, settings),
+        Workers(settings.jobs, settings.scheduler),
+    )
     loaded = {label: one for label, one in entrants.items() if isinstance(one, Entrant)}
-    together = any(isinstance(one.plugin.signal, UniverseSignal) for one in loaded.values())
+    together = any(
+        signal.sees_all_tickers for one in loaded.values() for signal in one.plugin.signals
+    )
     with progress.task("Reading prices"):
-        markets = markets_of(data, options, together)
+        markets = markets_of(data, settings, together)
     keys = [(label, ticker) for ticker in markets for label in entrants]
     if len(keys) > MOST_CELLS:
         raise InputError(
@@ -124,18 +129,12 @@ def measure_all(
             "--ticker, or trade them as one portfolio with `backtests run`."
         )
 
-    def each(label: str, task: Callable[[Any], Any], cells: dict[Key, Any]) -> dict[Key, Any]:
-        done, outcomes = {}, workers.map(partial(_attempt, task), list(cells.values()))
-        with progress.task(label, len(cells)) as advance, closing(outcomes):
-            for key, outcome in zip(cells, outcomes, strict=True):
-                done[key] = outcome
-                advance(1)
-        return done
-
-    plans = {
-        key: _attempt(partial(_plan, options), entrants[key[0]], markets[key[1]]) for key in keys
-    }
-    trials = each("Running", _first_run, plans)
+    plans = [(entrants[label], markets[ticker]) for label, ticker in keys]
+    trials, outcomes = {}, workers.map(partial(_first_run, settings), plans)
+    with progress.task("Running", len(keys)) as advance, closing(outcomes):
+        for key, outcome in zip(keys, outcomes, strict=True):
+            trials[key] = outcome
+            advance(1)
     starts = dict.fromkeys(markets, 0)
     for (_, ticker), trial in trials.items():
         if isinstance(trial, _Trial):
@@ -145,21 +144,17 @@ def measure_all(
     tested = sum(
         isinstance(one, _Trial) and not too_little(one.run.account) for one in trials.values()
     )
-    raised = (
-        options
-        if options["quick"]
-        else options | {"reruns": max(options["reruns"], reruns_for(tested))}
-    )
+    raised = settings.but(reruns=max(settings.reruns, reruns_for(tested * (not settings.quick))))
     cells = {}
     with progress.task("Random purchases", len(keys)) as advance:
         for (label, ticker), trial in trials.items():
             own = raised if together else for_ticker(raised, ticker)
             source = None if names_tickers(data) and not together else data
-            cells[label, ticker] = _attempt(_measured, trial, entrants[label], source, own)
+            cells[label, ticker] = _attempt(_measured, trial, entrants[label], source, own, workers)
             advance(1)
     _report_failures(cells, progress)
-    origin = _origin(list(loaded.values()), data, options)
-    return Contest(_tried_together(cells, origin), raised, origin)
+    origin = _origin(list(loaded.values()), data, settings)
+    return MeasuredComparison(_tried_together(cells, origin), raised, origin)
 
 
 def _tried_together(cells: dict[Key, Any], origin: Origin) -> dict[Key, Any]:
@@ -178,13 +173,6 @@ def _tried_together(cells: dict[Key, Any], origin: Origin) -> dict[Key, Any]:
 def reruns_for(tests: int) -> int:
     """Enough that the best of so many tests can pass Holm's bar, even with one match."""
     return round(2 * tests / SIGNIFICANCE) - 1 if tests > 1 else 0
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    """The chance of any false alarm among the tests stays within the level used on these."""
-    order = np.argsort(p_values, kind="stable")
-    stepped = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
-    return np.minimum(stepped, 1.0)[order.argsort()].round(12).tolist()
 
 
 @dataclass(frozen=True)
@@ -209,20 +197,21 @@ def _attempt(step: Callable[..., Value], *inputs: Any) -> Value | Failure:
         if isinstance(given, Failure):
             return given
     try:
-        return step(*inputs)
+        with no_exit():
+            return step(*inputs)
     except Exception as error:
         return Failure.of(error)
 
 
-def _plan(options: Options, entrant: Entrant, market: Market) -> tuple[Pipeline, Market]:
-    plain = options if not entrant.plugin.compilable else options | {"sizer": None}
-    return pipeline_for(entrant.plugin, market, plain), market
-
-
-def _first_run(plan: tuple[Pipeline, Market]) -> _Trial:
+def _first_run(settings: Settings, plan: tuple[Any, Any]) -> _Trial | Failure:
     """On the fastest engine, as it is traded again once the common window is known."""
-    pipeline, market = plan
-    return _Trial(pipeline, guarded_run(pipeline.fastest(), market))
+
+    def run(entrant: Entrant, market: Market) -> _Trial:
+        own = settings.but(sizer=None) if entrant.plugin.compilable else settings
+        pipeline = pipeline_for(entrant.plugin, market, own)
+        return _Trial(pipeline, guarded_run(pipeline.fastest(), market, own))
+
+    return _attempt(run, *plan)
 
 
 def _from_row(trial: _Trial, row: int) -> _Trial:
@@ -234,10 +223,12 @@ def _from_row(trial: _Trial, row: int) -> _Trial:
         return _Trial(pipeline, pipeline.trade(window.market, trial.run.targets))
 
 
-def _measured(trial: _Trial, entrant: Entrant, data: Any, options: Options) -> Measured:
-    sizer = trial.pipeline.sizer
-    own = options | {"params": entrant.params, "start": stamp(trial.pipeline.start), "sizer": sizer}
-    return assemble(trial.pipeline, trial.run, own, origin_of(entrant.plugin, data, own))
+def _measured(
+    trial: _Trial, entrant: Entrant, data: Any, settings: Settings, workers: Workers
+) -> Measured:
+    pipeline = trial.pipeline
+    own = settings.but(params=entrant.params, start=stamp(pipeline.start), sizer=pipeline.sizer)
+    return beside_baselines(pipeline, trial.run, own, workers, origin_of(entrant.plugin, data, own))
 
 
 def _report_failures(cells: dict[Key, Any], progress: Progress) -> None:
@@ -248,7 +239,7 @@ def _report_failures(cells: dict[Key, Any], progress: Progress) -> None:
         progress.say(trace)
 
 
-def _verdict(results: dict[Key, Result]) -> tuple[Verdict, str]:
+def _verdict(results: dict[Key, RunData]) -> tuple[Verdict, str]:
     verdict = min((result.verdict for result in results.values()), key=get_args(Verdict).index)
     named = ", ".join(" on ".join(key) for key, one in results.items() if one.verdict == verdict)
     tested = counted(sum(one.luck.p_value is not None for one in results.values()), "run")
@@ -269,7 +260,7 @@ def _verdict(results: dict[Key, Result]) -> tuple[Verdict, str]:
     }[verdict]
 
 
-def _origin(entrants: list[Entrant], data: Any, options: Options) -> Origin:
+def _origin(entrants: list[Entrant], data: Any, settings: Settings) -> Origin:
     specs = [entrant.plugin.spec for entrant in entrants]
     spec = ",".join(map(str, specs)) if all(specs) else None
-    return origin_of(replace(entrants[0].plugin, spec=spec, source=None), data, options, "compare")
+    return origin_of(replace(entrants[0].plugin, spec=spec, source=None), data, settings, "compare")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from backtests.core.errors import InputError, LookAheadError, traceback_from_the_plugin
-from backtests.core.settings import Options
+from backtests.core.errors import InputError, LookAheadError, no_exit, traceback_from_the_plugin
+from backtests.core.settings import Settings
 from backtests.core.text import counted
 from backtests.running.preparation import market_for, params_in
 from feeds.market import Market
@@ -38,12 +38,13 @@ class Entrant:
     params: dict[str, Any]  # those of `--param` that are its own
 
 
-def entrants_of(strategies: Any, options: Options) -> dict[str, Entrant | Failure]:
+def entrants_of(strategies: Any, settings: Settings) -> dict[str, Entrant | Failure]:
     """By label. A mistyped name or parameter is raised; an error in a plugin's code is kept."""
     plugins: dict[str, Plugin | Failure] = {}
     for label, strategy in _labelled(strategies):
         try:
-            plugin: Plugin | Failure = load_plugin(strategy).with_seed(options["seed"])
+            with no_exit():
+                plugin: Plugin | Failure = load_plugin(strategy).with_seed(settings.seed)
         except InputError:
             raise
         except Exception as error:
@@ -51,7 +52,7 @@ def entrants_of(strategies: Any, options: Options) -> dict[str, Entrant | Failur
         name = label or (plugin.name if isinstance(plugin, Plugin) else Path(str(strategy)).stem)
         plugins[unused(name, plugins, " ({})")] = plugin
     loaded = {label: plugin for label, plugin in plugins.items() if isinstance(plugin, Plugin)}
-    params = _shared_out(params_in(options), loaded)
+    params = _shared_out(params_in(settings), loaded)
     return {
         label: Entrant(plugin.with_params(params[label]), params[label])
         if isinstance(plugin, Plugin)
@@ -101,21 +102,21 @@ def _shared_out(params: Mapping[str, Any], plugins: dict[str, Plugin]) -> dict[s
     return shares
 
 
-def markets_of(data: Any, options: Options, together: bool) -> dict[str, Market | Failure]:
+def markets_of(data: Any, settings: Settings, together: bool) -> dict[str, Market | Failure]:
     """A market for each ticker, or one for all if they are traded `together`."""
-    names = parse_names(data if names_tickers(data) else options["ticker"])
+    names = parse_names(data if names_tickers(data) else settings.ticker)
     if together or len(names) < 2:
-        market = market_for(data, options)
+        market = market_for(data, settings)
         if len(market.tickers) == 1:
             return {market.tickers[0]: market}
         if together:
             return {counted(len(market.tickers), "ticker"): market}
         return {ticker: market.select([ticker]) for ticker in market.tickers}
     markets: dict[str, Market | Failure] = {}
-    unwanted = {name.upper() for name in parse_names(options["exclude"])}
+    unwanted = {name.upper() for name in parse_names(settings.exclude)}
     for name in (name for name in names if name.upper() not in unwanted):
         try:
-            market = market_for(None if names_tickers(data) else data, for_ticker(options, name))
+            market = market_for(None if names_tickers(data) else data, for_ticker(settings, name))
             markets[market.tickers[0]] = market
         except InputError as error:
             markets[name] = Failure.of(error)
@@ -130,14 +131,14 @@ def names_tickers(data: Any) -> bool:
     return isinstance(data, str) and not os.path.exists(data)  # noqa: PTH110
 
 
-def for_ticker(options: Options, ticker: str) -> Options:
-    splits = [options["split"]] if isinstance(options["split"], str) else options["split"]
+def for_ticker(settings: Settings, ticker: str) -> Settings:
+    splits = [settings.split] if isinstance(settings.split, str) else settings.split
     own = [
         split
         for split in splits
         if ":" not in split or split.upper().startswith(f"{ticker.upper()}:")
     ]
-    return options | {"ticker": ticker, "exclude": (), "split": own}
+    return settings.but(ticker=ticker, exclude=(), split=own)
 
 
 def unused(name: str, taken: Iterable[str], suffix: str) -> str:

@@ -1,17 +1,20 @@
 """The combinations of a sweep."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import product
+from functools import cache, cached_property, partial
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
 
 from backtests.core.errors import InputError
+from backtests.engine.pipeline import NoTargets, Pipeline, Run
 from backtests.search.axes import values_of
 from backtests.search.condition import condition_of
+from feeds.market import Market
+from signals.targets import Targets
 from strategies.core.plugins.parameters import plain, replace_paths
 from strategies.core.plugins.plugin import Plugin
 from strategies.core.trading.settings import Trading
@@ -93,6 +96,9 @@ class Grid:
         changes = np.diff(self.picks[:, columns], axis=0).any(axis=1)
         return np.flatnonzero(np.r_[True, changes])
 
+    def signal_spans(self) -> Iterator[tuple[int, int]]:
+        return pairwise([*self.signal_starts.tolist(), len(self)])
+
     def first_with_signal_of(self, number: int) -> int:
         return int(self.signal_starts[self.signal_starts.searchsorted(number, "right") - 1])
 
@@ -105,8 +111,28 @@ class Grid:
     def plugin_at(self, number: int) -> Plugin:
         return self.builder.plugin(self.picks[number].tolist())
 
-    def signal_at(self, number: int) -> Any:
-        return self.builder.part("signal", self.picks[number].tolist())
+    def targets_at(self, number: int, market: Market) -> Targets:
+        signal = self.builder.part("signal", self.picks[number].tolist())
+        return self._blaming(number, signal.targets_on, market)
+
+    def run_at(
+        self, number: int, pipeline: Pipeline, market: Market, targets: Targets | None = None
+    ) -> Run:
+        """Its signal is computed unless `targets` is given."""
+        own = replace(pipeline, plugin=self.plugin_at(number))
+        return self._blaming(
+            number, partial(own.trade, targets=targets) if targets else own, market
+        )
+
+    def _blaming(self, number: int, step: Callable[[Market], Any], market: Market) -> Any:
+        try:
+            return step(market)
+        except Exception as error:
+            values = ", ".join(f"{name}={value}" for name, value in self.values_at(number).items())
+            if isinstance(error, NoTargets):
+                raise NoTargets(f"With {values}: {error}") from None
+            error.add_note(f"This happened with {values}.")
+            raise
 
     def trading_at(self, number: int) -> Trading:
         return self.builder.part("trading", self.picks[number].tolist())
@@ -116,6 +142,12 @@ class Grid:
 
     def part(self, numbers: range) -> "Grid":
         return replace(self, picks=self.picks[numbers.start : numbers.stop])
+
+
+def shared(market: Market) -> Market:
+    """A copy that keeps what one combination's signal derives from it for the next."""
+    vars(copy := replace(market)).update(bars=cache(market.bars), derived=cache(market.derived))
+    return copy
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,12 @@
 """How much of the best combination's figure is owed to having tried so many."""
 
 import math
-import warnings
 from itertools import combinations
 from statistics import NormalDist
 
 import numpy as np
 
-from backtests.search.objectives import sharpe_of
+from backtests.engine.metrics import sharpe_ratio
 
 _NORMAL = NormalDist()
 _SPLIT_CELLS = 250_000
@@ -35,7 +34,7 @@ def deflated_sharpe(returns: np.ndarray, sharpes: np.ndarray) -> float:
         return math.nan
     scores, sharpes = (returns - returns.mean()) / spread, np.nan_to_num(sharpes)
     hurdle = expected_best_sharpe(len(sharpes), sharpes.var(ddof=1) if len(sharpes) > 1 else 0.0)
-    squares, sharpe = scores * scores, returns.mean() / returns.std(ddof=1)
+    squares, sharpe = scores * scores, sharpe_ratio(returns.sum(), returns @ returns, len(returns))
     return chance_above(
         hurdle, sharpe, len(returns), (squares * scores).mean(), (squares**2).mean()
     )
@@ -55,7 +54,9 @@ def overfitting_probability(totals: np.ndarray, squares: np.ndarray, bars: np.nd
     overfit, step, pairs = 0, max(1, _SPLIT_CELLS // count), member[: len(member) // 2]
     for first in range(0, len(pairs), step):
         one, other = (
-            sharpe_of(half @ totals.T, half @ squares.T, (half @ bars)[:, None]).round(12)
+            np.nan_to_num(
+                sharpe_ratio(half @ totals.T, half @ squares.T, half @ bars[:, None])
+            ).round(12)
             for half in (pairs[first : first + step], 1 - pairs[first : first + step])
         )
         for inside, outside in ((one, other), (other, one)):
@@ -67,25 +68,27 @@ def overfitting_probability(totals: np.ndarray, squares: np.ndarray, bars: np.nd
 def superior_predictive_ability(returns: np.ndarray, held: np.ndarray, seed: int) -> float:
     """Hansen's (2005) consistent p-value that no combination earns more than buy-and-hold.
 
-    `returns` is combinations x periods. arch holds all its resamples in memory, so it gets the
-    combinations a part at a time, with the same resamples for each.
+    `returns` is combinations x periods. arch's own test would hold every resample of every
+    combination in memory, so it only draws the resamples here.
     """
-    from arch.bootstrap import SPA
+    from arch.bootstrap import StationaryBootstrap
 
-    periods, real, by_chance = len(held), 0.0, np.zeros(_SPA_RESAMPLES)
+    periods, block = len(held), round(len(held) ** (1 / 3))
+    bootstrap = StationaryBootstrap(block, np.arange(periods), seed=seed)
+    draws = bootstrap.apply(lambda rows: np.bincount(rows, minlength=periods), _SPA_RESAMPLES)
+    # The weight of each autocovariance in the variance of a stationary bootstrap's mean.
+    lags = np.abs(np.subtract.outer(np.arange(periods), np.arange(periods)))
+    stays = 1 - 1 / block
+    kernel = (1 - lags / periods) * stays**lags + lags / periods * stays ** (periods - lags)
+    real, by_chance = 0.0, np.zeros(_SPA_RESAMPLES)
     for first in range(0, len(returns), _SPA_MODELS):
         leads = (returns[first : first + _SPA_MODELS] - held).T.astype(float)
         spread = leads.std(axis=0)
-        differs = spread > 1e-6
-        if not differs.any():
-            continue
-        leads = np.ascontiguousarray(leads[:, differs] / spread[differs])
-        with warnings.catch_warnings(action="ignore"):
-            test = SPA(
-                np.zeros(periods), -leads, round(periods ** (1 / 3)), _SPA_RESAMPLES,
-                studentize=False, seed=seed,
-            )  # fmt: skip
-            test.compute()
-        real = max(real, leads.mean(axis=0).max())
-        by_chance = np.maximum(by_chance, np.asarray(test._simulated_vals)[:, :, 1].max(axis=0))
+        leads = leads[:, spread > 1e-6] / spread[spread > 1e-6]
+        means = leads.mean(axis=0)
+        variances = ((leads - means) * (kernel @ (leads - means))).mean(axis=0)
+        is_near = means >= -np.sqrt(variances / periods * 2 * np.log(np.log(periods)))
+        resampled = draws @ leads / periods - means * is_near
+        real = means.max(initial=real)
+        by_chance = np.maximum(by_chance, resampled.max(axis=1, initial=0.0))
     return float((by_chance >= real).mean())

@@ -12,7 +12,7 @@ from backtests.core.records import (
     Number,
     Origin,
     Period,
-    RandomPurchase,
+    RandomBaseline,
     Record,
     Tuning,
     Verdict,
@@ -72,9 +72,25 @@ class CellRecord(Record):
     window: Period | None = None
     metrics: Metrics | None = None
     buy_and_hold: Metrics | None = None
-    random_purchase: RandomPurchase | None = None
+    random_purchase: RandomBaseline | None = None
     luck: Luck | None = None
     tuning: Tuning | None = None
+
+    def row(self) -> dict[str, Any]:
+        """Its line of compare.csv."""
+
+        def fields(record: Record | None, *names: str) -> dict[str, Any]:
+            return {name: record and record[name] for name in names}
+
+        return {
+            **fields(self, "strategy", "ticker"),
+            **fields(self.window, "start", "end"),
+            **fields(self.metrics, "total_return", "cagr", "sharpe", "max_drawdown", "trades"),
+            "buy_and_hold_return": self.buy_and_hold and self.buy_and_hold.total_return,
+            "random_percentile": self.random_purchase and self.random_purchase.percentile,
+            **fields(self.luck, "p_value", "p_adjusted"),
+            **fields(self, "verdict", "error"),
+        }
 
 
 class ComparisonRecord(Record):

@@ -8,27 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtests.core.progress import Progress
+from backtests.core.progress import Progress, hushed
+from backtests.engine.metrics import DRAWDOWN, SQUARES, TALLIED, TOTAL, figure, tallies_of
 from backtests.engine.pipeline import Pipeline
 from backtests.engine.window import Window
-from backtests.evidence.luck import hushed
-from backtests.search.grid import Grid
-from backtests.search.members import GridSignals, is_quick, run_of
-from backtests.search.objectives import objective_of
-from backtests.search.scores import FIGURES, SQUARES, TOTAL, Scores, score_account, score_changes
+from backtests.search.grid import Grid, shared
+from backtests.search.scores import score_changes
 from backtests.workers import Workers
 from feeds.frequency import bars_per_year
 from signals.targets import Targets
+from strategies.core.trading.book import Changes
 from strategies.core.trading.inputs import changes_of, first_target
-from strategies.core.trading.rules import Changes
-from strategies.core.trading.settings import Trading
 
 BLOCKS = 16  # of the window, for the probability of overfitting
 _BATCH_COMBINATIONS, _BATCH_CELLS = 256, 1_000_000
+_STILL = 1e-24  # a sum of squared returns that is only rounding
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class ScanSetup:
     """What all combinations share. Bars count from the start of the window."""
 
     pipeline: Pipeline
@@ -49,63 +47,51 @@ class Stage:
         return np.array([bars_per_year(self.window.index[: bar + 1]) for bar in self.picks])
 
 
-@dataclass(frozen=True)
-class Scan:
-    """The first four have a row for each combination, and the last two for each pick."""
+class Scan(NamedTuple):
+    """The first five have a row for each combination, and the last two for each pick."""
 
-    figures: np.ndarray
-    objective: np.ndarray
+    tallies: np.ndarray  # of the whole window
+    trades: np.ndarray
+    objective: np.ndarray  # NaN for an account that has not traded, or is ruined
     returns: np.ndarray  # above cash, summed over each period
     squares: np.ndarray  # of the same returns, summed over each block
     leaders: np.ndarray
     leading: np.ndarray  # the leader's objective; -inf if nothing has traded yet
 
 
-class Late(NamedTuple):
-    """Some combination's first target comes only on this row, so the window must start there."""
-
-    row: int
-
-
-class Batch(NamedTuple):
-    grid: Grid
-    known: dict[int, Targets]  # by the first combination in this batch with that signal
-
-
 def scan(
-    stage: Stage, grid: Grid, known: dict[int, Targets], workers: Workers, progress: Progress
-) -> Scan | Late:
-    spans = list(_spans(stage, grid, known))
-    batches = [Batch(grid.part(span), _known_in(span, grid, known)) for span in spans]
-    count, picks, periods = len(grid), len(stage.picks), len(stage.periods)
-    whole = Scan(
-        np.empty((count, len(FIGURES))), np.empty(count), np.empty((count, periods), np.float32),
-        np.empty((count, BLOCKS if periods else 0)), np.zeros(picks, int), np.full(picks, -np.inf),
-    )  # fmt: skip
-    latest, outcomes = stage.window.start, workers.map(partial(_scan_batch, stage), batches)
-    with progress.task("Searching", count) as advance, closing(outcomes):
+    setup: ScanSetup, grid: Grid, known: dict[int, Targets], workers: Workers, progress: Progress
+) -> Scan | int:
+    """If some combination starts after the window does, the row on which the latest one starts."""
+    spans = list(_spans(setup, grid, known))
+    batches = [(grid.part(span), _known_in(span, grid, known)) for span in spans]
+    parts, starts, outcomes = [], [], workers.map(partial(_scan_batch, setup), batches)
+    leaders, leading = np.zeros(len(setup.picks), int), np.full(len(setup.picks), -np.inf)
+    with progress.task("Searching", len(grid)) as advance, closing(outcomes):
         for span, part in zip(spans, outcomes, strict=True):
             advance(len(span))
-            if isinstance(part, Late):
-                latest = max(latest, part.row)
+            if isinstance(part, int):
+                starts.append(part)
                 continue
-            for name in ("figures", "objective", "returns", "squares"):
-                getattr(whole, name)[span.start : span.stop] = getattr(part, name)
-            better = part.leading > whole.leading  # a tie goes to the earlier combination
-            whole.leaders[better] = part.leaders[better] + span.start
-            whole.leading[better] = part.leading[better]
-    return Late(latest) if latest > stage.window.start else whole
+            parts.append(part[:5])
+            better = part.leading > leading  # a tie goes to the earlier combination
+            leaders[better], leading[better] = (
+                part.leaders[better] + span.start,
+                part.leading[better],
+            )
+    if starts:
+        return max(starts)
+    return Scan._make([*map(np.concatenate, zip(*parts, strict=True)), leaders, leading])
 
 
-def _spans(stage: Stage, grid: Grid, known: dict[int, Targets]) -> Iterator[range]:
+def _spans(setup: ScanSetup, grid: Grid, known: dict[int, Targets]) -> Iterator[range]:
     """A signal that is still to be computed is never split between batches."""
-    starts, compiled = grid.signal_starts.tolist(), stage.pipeline.engine == "compiled"
-    if not compiled:
+    if setup.pipeline.engine != "compiled":
         yield from (range(number, number + 1) for number in range(len(grid)))
         return
-    most = int(np.clip(_BATCH_CELLS // stage.window.market.close.size, 1, _BATCH_COMBINATIONS))
-    begin, quick = 0, is_quick(grid.plugin.signal)
-    for first, stop in zip(starts, [*starts[1:], len(grid)], strict=True):
+    most = int(np.clip(_BATCH_CELLS // setup.window.market.close.size, 1, _BATCH_COMBINATIONS))
+    begin, quick = 0, grid.plugin.signal.is_quick
+    for first, stop in grid.signal_spans():
         while first in known and stop - begin > most:
             yield range(begin, begin + most)
             begin += most
@@ -115,65 +101,60 @@ def _spans(stage: Stage, grid: Grid, known: dict[int, Targets]) -> Iterator[rang
 
 
 def _known_in(span: range, grid: Grid, known: dict[int, Targets]) -> dict[int, Targets]:
+    """By the first combination of the batch that has each signal."""
     firsts = {0: grid.first_with_signal_of(span.start)} | {n - span.start: n for n in span[1:]}
     return {place: known[number] for place, number in firsts.items() if number in known}
 
 
-def _scan_batch(stage: Stage, batch: Batch) -> Scan | Late:
+def _scan_batch(setup: ScanSetup, batch: tuple[Grid, dict[int, Targets]]) -> Scan | int:
     with hushed():
-        scores = (_compiled if stage.pipeline.engine == "compiled" else _in_backtrader)(
-            stage, batch
-        )
-    if isinstance(scores, Late):
-        return scores
-    at_picks = scores.tallies[:, stage.marks.searchsorted(stage.picks)]
-    objective = objective_of(stage.objective, at_picks, stage.picks, stage.per_year)
-    ranked = np.where(np.isnan(objective), -np.inf, objective)
-    ends = stage.marks.searchsorted(stage.periods)
-    blocks = ends.reshape(BLOCKS, -1)[:, -1] if len(ends) else ends
-    returns = np.diff(scores.tallies[:, ends, TOTAL], prepend=0.0).astype(np.float32)
-    squares = np.diff(scores.tallies[:, blocks, SQUARES], prepend=0.0)
-    return Scan(
-        scores.figures, objective[:, -1].copy(), returns, squares, ranked.argmax(0), ranked.max(0)
+        scored = (_compiled if setup.pipeline.engine == "compiled" else _one_run)(setup, *batch)
+    if isinstance(scored, int):
+        return scored
+    tallies, trades = scored
+    at_picks = tallies[:, setup.marks.searchsorted(setup.picks)]
+    objective = figure(setup.objective, at_picks, setup.picks, setup.per_year)
+    objective = np.where(
+        (at_picks[..., SQUARES] > _STILL) & (at_picks[..., DRAWDOWN] > -1), objective, np.nan
     )
+    ranked = np.where(np.isnan(objective), -np.inf, objective)
+    ends = setup.marks.searchsorted(setup.periods)
+    blocks = ends.reshape(BLOCKS, -1)[:, -1] if len(ends) else ends
+    returns = np.diff(tallies[:, ends, TOTAL], prepend=0.0).astype(np.float32)
+    squares = np.diff(tallies[:, blocks, SQUARES], prepend=0.0)
+    whole = tallies[:, -1].copy(), trades, objective[:, -1].copy()
+    return Scan(*whole, returns, squares, ranked.argmax(0), ranked.max(0))
 
 
-def _compiled(stage: Stage, batch: Batch) -> Scores | Late:
-    grid, window = batch.grid, stage.window
-    market = window.market
-    signals = GridSignals(grid, market)
-    by_rules: dict[int, tuple[list[int], list[Changes]]] = {}
-    latest, starts = window.start, grid.signal_starts.tolist()
-    for first, stop in zip(starts, [*starts[1:], len(grid)], strict=True):
-        targets = batch.known.get(first) or signals(first)
+def _compiled(setup: ScanSetup, grid: Grid, known: dict[int, Targets]) -> tuple | int:
+    window, market = setup.window, shared(setup.window.market)
+    by_rules: dict[int, dict[int, Changes]] = {}
+    latest = start = window.start
+    for first, stop in grid.signal_spans():
+        targets = known.get(first) or grid.targets_at(first, market)
         for number in range(first, stop):
             trading = grid.trading_at(number)
-            if not _has_started(targets, trading, window.start):
-                alone = run_of(stage.pipeline, grid, number, market, targets)
+            if first_target(targets, trading, start) != start:
+                alone = grid.run_at(number, setup.pipeline, market, targets)
                 latest = max(latest, alone.account.window.start)
-            numbers, changes = by_rules.setdefault(id(trading), ([], []))
-            numbers.append(number)
-            changes.append(changes_of(targets, trading, market, window.start))
-    if latest > window.start:
-        return Late(latest)
-    scores = Scores(np.empty((len(grid), len(FIGURES))), np.empty((len(grid), len(stage.marks), 5)))
-    for numbers, changes in by_rules.values():
-        trading = grid.trading_at(numbers[0])
-        scores.figures[numbers], scores.tallies[numbers] = score_changes(
-            window, changes, trading, stage.marks
+            changes = changes_of(targets, trading, market, start)
+            by_rules.setdefault(id(trading), {})[number] = changes
+    if latest > start:
+        return latest
+    tallies, trades = np.empty((len(grid), len(setup.marks), TALLIED)), np.empty(len(grid), int)
+    for alike in by_rules.values():
+        numbers = list(alike)
+        tallies[numbers], trades[numbers] = score_changes(
+            window, list(alike.values()), grid.trading_at(numbers[0]), setup.marks
         )
-    return scores
+    return tallies, trades
 
 
-def _has_started(targets: Targets, trading: Trading, row: int) -> bool:
-    first = first_target(Targets(targets.values[row : row + 1], targets.share), trading)
-    return first is not None and first <= row
-
-
-def _in_backtrader(stage: Stage, batch: Batch) -> Scores | Late:
-    window = stage.window
-    pipeline = replace(stage.pipeline, start=window.index[0])
-    account = run_of(pipeline, batch.grid, 0, window.market, batch.known.get(0)).account
+def _one_run(setup: ScanSetup, grid: Grid, known: dict[int, Targets]) -> tuple | int:
+    window = setup.window
+    pipeline = replace(setup.pipeline, start=window.index[0])
+    account = grid.run_at(0, pipeline, window.market, known.get(0)).account
     if account.window.start > window.start:
-        return Late(account.window.start)
-    return score_account(account, stage.marks)
+        return account.window.start
+    tallies = tallies_of(account.equity, window.cash_return, setup.marks)
+    return tallies[None], np.array([len(account.trades)])

@@ -11,14 +11,12 @@ import numpy as np
 import pandas as pd
 
 from backtests.core.errors import InputError
-from backtests.core.progress import SILENT, Progress
+from backtests.core.progress import SILENT, Progress, hushed
 from backtests.core.text import counted, stamp
 from backtests.engine.pipeline import NoTargets, Pipeline, Run
 from backtests.engine.window import Window
-from backtests.evidence.luck import hushed
-from backtests.search.grid import Grid
-from backtests.search.members import GridSignals, is_quick, run_of
-from backtests.search.scan import BLOCKS, Late, Scan, Stage, scan
+from backtests.search.grid import Grid, shared
+from backtests.search.scan import BLOCKS, Scan, ScanSetup, scan
 from backtests.search.switching import Leg, copy_in_turn, spliced, trade_in_turn
 from backtests.workers import Workers
 from feeds.frequency import usual_bars_per_year
@@ -34,8 +32,8 @@ _PROBED_TOGETHER = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
-    stage: Stage
+class SearchOutcome:
+    setup: ScanSetup
     scan: Scan
     legs: list[Leg]
     run: Run  # the walk-forward choice
@@ -66,7 +64,7 @@ class Search:
         workers: Workers = Workers(1),  # noqa: B008
         progress: Progress = SILENT,
         keep_returns: bool = False,
-    ) -> Found:
+    ) -> SearchOutcome:
         seen = self._seen(market)
         try:
             known, start = self._probe(seen, workers, progress)
@@ -77,26 +75,25 @@ class Search:
                 f"--holdout {stamp(self.holdout)} leaves {counted(len(seen), 'bar')} to search, "
                 f"so try a later one. {error}"
             ) from None
-        outcome: Scan | Late = Late(start)
-        while isinstance(outcome, Late):
-            stage = self._stage(Window(seen, outcome.row, self.pipeline.terms), keep_returns)
-            outcome = scan(stage, self.grid, known, workers, progress)
-        rows = (stage.picks + stage.window.start).tolist()
+        outcome: Scan | int = start
+        while isinstance(outcome, int):
+            setup = self._setup(Window(seen, outcome, self.pipeline.terms), keep_returns)
+            outcome = scan(setup, self.grid, known, workers, progress)
+        rows = (setup.picks + setup.window.start).tolist()
         picks = list(map(Leg, rows, outcome.leaders.tolist()))
-        if self.holdout is None and (len(stage.window) - 1) % self.stretch(market):
+        if self.holdout is None and (len(setup.window) - 1) % self.stretch(market):
             picks.pop()  # the last bar is in mid-stretch
         legs = [next(same) for _, same in groupby(picks, key=lambda leg: leg.number)]
         known = known if seen is market else {}
         with hushed(), progress.task("Trading the picks"):
-            return Found(stage, outcome, legs, self._follow(market, stage, legs, known), known)
+            return SearchOutcome(
+                setup, outcome, legs, self._follow(market, setup, legs, known), known
+            )
 
     def stretch(self, market: Market) -> int:
         """Counted from the start of the window, so that new bars never move an old pick."""
         half_year = usual_bars_per_year(market.index[:_LEAST_STRETCH_BARS]) / 2
         return self.stretch_bars or int(np.clip(half_year, _LEAST_STRETCH_BARS, STRETCH_BARS))
-
-    def rules_of(self, legs: list[Leg]) -> list[tuple[int, Trading]]:
-        return [(leg.first, self.grid.trading_at(leg.number)) for leg in legs]
 
     def _seen(self, market: Market) -> Market:
         if self.holdout is None:
@@ -115,7 +112,7 @@ class Search:
     ) -> tuple[dict[int, Targets], int]:
         """The row on which the slowest combination starts, or a guess that the scan will check."""
         grid, known, numbers = self.grid, {}, extremes(self.grid)
-        if grid.plugin.signal is not None:
+        if grid.plugin.signals:
             known = self._signals(market, workers, progress)
             firsts = {number: first_target(targets, Trading()) for number, targets in known.items()}
             numbers = [
@@ -123,7 +120,7 @@ class Search:
             ]
         began = time.perf_counter()
         with hushed():
-            runs = [run_of(self.pipeline, grid, n, market, known.get(n)) for n in numbers]
+            runs = [grid.run_at(n, self.pipeline, market, known.get(n)) for n in numbers]
         if self.pipeline.engine != "compiled":
             seconds = (time.perf_counter() - began) / len(runs) * len(grid) / workers.count
             taken = (
@@ -142,7 +139,7 @@ class Search:
         grid, numbers = self.grid, self.grid.signal_starts.tolist()
         if len(numbers) * market.close.size > _KEPT_CELLS:
             numbers = sorted({grid.first_with_signal_of(number) for number in extremes(grid)})
-        size = _PROBED_TOGETHER if is_quick(grid.plugin.signal) else 1
+        size = _PROBED_TOGETHER if grid.plugin.signal.is_quick else 1
         groups = [numbers[first : first + size] for first in range(0, len(numbers), size)]
         parts = [replace(grid, picks=grid.picks[group]) for group in groups]
         known: dict[int, Targets] = {}
@@ -153,7 +150,7 @@ class Search:
                 advance(len(group))
         return known
 
-    def _stage(self, window: Window, keep_returns: bool) -> Stage:
+    def _setup(self, window: Window, keep_returns: bool) -> ScanSetup:
         bars, stretch = len(window) - 1, self.stretch(window.market)
         if bars <= stretch and self.holdout is None:
             raise InputError(
@@ -165,25 +162,26 @@ class Search:
         a_block = min(_MOST_PERIODS_A_BLOCK, bars // BLOCKS)
         count = BLOCKS * a_block * (keep_returns and a_block >= _LEAST_BARS_A_BLOCK)
         periods = np.arange(1, count + 1) * bars // max(count, 1)
-        return Stage(self.pipeline, window, self.objective, picks, periods)
+        return ScanSetup(self.pipeline, window, self.objective, picks, periods)
 
     def _follow(
-        self, market: Market, stage: Stage, legs: list[Leg], known: dict[int, Targets]
+        self, market: Market, setup: ScanSetup, legs: list[Leg], known: dict[int, Targets]
     ) -> Run:
         grid, window = self.grid, Window(market, legs[0].first, self.pipeline.terms)
-        if self.pipeline.engine != "compiled":
-            pipeline = replace(self.pipeline, start=stage.window.index[0])
+        if not grid.plugin.compilable:
+            pipeline = replace(self.pipeline, start=setup.window.index[0])
 
             @cache
             def own_run(number: int) -> Run:
                 targets = known.get(grid.first_with_signal_of(number))
-                return run_of(pipeline, grid, number, market, targets)
+                return grid.run_at(number, pipeline, market, targets)
 
             return copy_in_turn(window, legs, own_run)
-        compute = GridSignals(grid, market)
         signals = [Leg(leg.first, grid.first_with_signal_of(leg.number)) for leg in legs]
-        targets = spliced(signals, lambda n: known.get(n) or compute(n), market.close.shape)
-        return Run(trade_in_turn(window, targets, self.rules_of(legs)), targets)
+        prices = shared(market)
+        targets = spliced(signals, cache(lambda n: known.get(n) or grid.targets_at(n, prices)))
+        rules = [(leg.first, grid.trading_at(leg.number)) for leg in legs]
+        return trade_in_turn(window, targets, rules)
 
 
 def extremes(grid: Grid) -> list[int]:
@@ -195,4 +193,4 @@ def extremes(grid: Grid) -> list[int]:
 
 def _all_targets(market: Market, grid: Grid) -> list[Targets]:
     with hushed():
-        return list(map(GridSignals(grid, market), range(len(grid))))
+        return list(map(partial(grid.targets_at, market=shared(market)), range(len(grid))))

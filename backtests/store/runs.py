@@ -6,9 +6,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from backtests.core.records import Number, Record, Verdict
+from backtests.core.records import FORMAT, Number, Record, RunRecord, Verdict
 from backtests.store.folders import RESULT_FILE, RUNS_FOLDER
 from backtests.store.tries import DAMAGED, run_folders
+from feeds.errors import InputError
 
 
 class PastRun(Record):
@@ -32,12 +33,39 @@ class PastRun(Record):
     command: str | None
 
 
+def read_record(folder: str | os.PathLike[str]) -> RunRecord:
+    """The result.json of a run folder."""
+    path = Path(folder) if Path(folder).is_file() else Path(folder) / RESULT_FILE
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] > FORMAT:
+            raise InputError(f"{path} was written by a newer release. Upgrade to open it.")
+        return RunRecord.model_validate(content)
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(
+            f"{folder} holds no {RESULT_FILE}. `backtests runs` lists past runs."
+        ) from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{path} is not the record of a run, or is damaged. Pick another."
+        ) from None
+
+
 def list_runs(
     folder: str | os.PathLike[str] = RUNS_FOLDER,
     strategy: str | None = None,
     ticker: str | None = None,
 ) -> list[PastRun]:
-    """The runs, sweeps and comparisons under `folder`, newest first. Other folders are skipped."""
+    """The runs, sweeps and comparisons under `folder`, newest first. Other folders are skipped.
+
+    `strategy` and `ticker` keep only the runs that have them.
+
+    Example:
+        from backtests import list_runs
+        print([(run.folder, run.verdict) for run in list_runs(ticker="MSFT")])
+    """
     runs = []
     for path in run_folders(Path(folder)):
         try:

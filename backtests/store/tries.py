@@ -66,9 +66,8 @@ def _stored(path: Path, record: dict[str, Any], sha256: str) -> Iterator[Configu
         yield configuration_of(record)
 
 
-def write_swept(folder: Path, record: RunRecord, swept: Iterable[Configuration]) -> None:
-    content = {record.data.sha256: sorted(settings for _, settings in swept)}
-    (folder / _SWEPT_FILE).write_text(json.dumps(content), "utf-8")
+def swept_file(record: RunRecord, swept: Iterable[Configuration]) -> tuple[str, str]:
+    return _SWEPT_FILE, json.dumps({record.data.sha256: sorted(settings for _, settings in swept)})
 
 
 def tuning_of(luck: Luck, own: int, others: int) -> Tuning:

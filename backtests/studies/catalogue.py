@@ -1,12 +1,9 @@
 """The studies by name. Nothing heavy loads until one is asked for."""
 
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import Any
 
 from feeds.errors import InputError, did_you_mean
-
-if TYPE_CHECKING:
-    from backtests.studies.result import StudyResult
-    from backtests.studies.study import Study
 
 STUDIES = {
     "clusters": "Which stocks move together, and are those the sectors?",
@@ -21,19 +18,11 @@ STUDIES = {
 }
 
 
-def find_study(name: str) -> "Study":
-    from backtests import studies
-
+def find_study(name: str) -> Any:
     spelled = str(name).lower().replace("_", "-")
     if spelled not in STUDIES:
         hint = did_you_mean(spelled, STUDIES) or f" There are: {', '.join(STUDIES)}."
         raise InputError(f"There is no study '{name}'.{hint}")
-    return getattr(studies, spelled.replace("-", "_"))
-
-
-def mine(study: str, data: Any = None, **options: Any) -> "StudyResult":
-    """Run a study on a file, folder, DataFrame or tickers. Nothing is written until `save`.
-
-    `options` are the study's parameters, `labels`, `seed`, and the options of `load_market`.
-    """
-    return find_study(study)(data, **options)
+    function = spelled.replace("-", "_")
+    module = import_module(f"backtests.studies.{function.removesuffix('s')}_study")
+    return getattr(module, function)

@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,10 @@ import pandas as pd
 from backtests.core.text import counted, stamp
 from backtests.studies.labels import read_hierarchy, read_labels
 from backtests.studies.result import StudyData
-from feeds import InputError, Market, Table, load_market, read_table
+from feeds import InputError, Market, Table, read_table
+from feeds.loading import read_market
 from feeds.options import Span
+from feeds.settings import DataOptions
 from feeds.sources import is_ticker
 from feeds.tables.files import SUFFIXES
 from feeds.tables.table import existing_path
@@ -26,26 +27,14 @@ _MOST_SEPARATE_SERIES = 25
 _MORE_DATES = "Give more, or widen --start and --end."
 
 
-@dataclass(frozen=True)
-class Loading:
-    """As in `load_market`, but `start` cuts the data: a study needs no warm-up."""
-
-    ticker: Any = None
-    start: Any = None
-    end: Any = None
-    exclude: Any = ()
-    interval: str | None = None
-    offline: bool = False
-    date_format: str | None = None
-    columns: Any = None
-    split: Any = ()
-    adjusted: bool = False
-    allow_suspects: bool = False
-
-
 class StudyInput:
-    def __init__(self, study: str, data: Any, labels: Any, loading: Loading) -> None:
+    """`start` cuts the data, as a study needs no warm-up."""
+
+    def __init__(
+        self, study: str, data: Any, labels: Any, loading: DataOptions, allow_suspects: bool
+    ) -> None:
         self._study, self._data, self._labels, self._loading = study, data, labels, loading
+        self._allow_suspects = allow_suspects
         self._span = Span.parse(loading.start, loading.end)
         self._name = "a table in memory"
         self._notes: list[str] = []
@@ -62,11 +51,11 @@ class StudyInput:
         market = self._market()
         prices = self._cut(pd.DataFrame(getattr(market, field), market.index, list(market.tickers)))
         suspects = self._suspects(market)
-        if self._loading.allow_suspects:
+        if self._allow_suspects:
             self._notes += suspects.values()
         elif suspects:
             if prices.shape[1] - len(suspects) < least <= prices.shape[1]:
-                load_market(self._data, **vars(self._loading))  # its refusal names every remedy
+                read_market(self._data, self._loading)  # its refusal names every remedy
             prices = prices.drop(columns=list(suspects))
             self.note(
                 f"Left out {counted(len(suspects), 'ticker')} with suspect prices: "
@@ -208,7 +197,7 @@ class StudyInput:
         )
 
     def _market(self) -> Market:
-        market = load_market(self._data, **vars(replace(self._loading, allow_suspects=True)))
+        market = read_market(self._data, self._loading, allow_suspects=True)
         self._name = market.source
         suspect = {one.note for one in market.suspicions}
         self._notes += [n for n in market.notes if n not in suspect and "orders fill" not in n]

@@ -1,15 +1,15 @@
 """What all the studies share: one way to take options, load data and report."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, get_args, get_type_hints
 
 from pydantic import Field
 
-from backtests.studies.result import Findings, StudyResult
-from backtests.studies.source import Loading, StudyInput
+from backtests.studies.result import Findings, StudyRecord
+from backtests.studies.source import StudyInput
 from feeds.errors import InputError
-from signals.base import Parameters
+from feeds.settings import DataOptions, Parameters
 from strategies.core.plugins.parameters import plain, with_fields
 
 SIGNIFICANT = 0.05
@@ -40,15 +40,27 @@ class Study:
         labels: Any = None,
         params: Mapping[str, Any] | None = None,
         **options: Any,
-    ) -> StudyResult:
-        names = {field.name for field in fields(Loading)}
-        loading = Loading(**{name: options.pop(name) for name in names & options.keys()})
+    ) -> StudyRecord:
+        names = DataOptions.model_fields.keys() - {"extra", "members"}
+        loading = DataOptions.checked({name: options.pop(name) for name in names & options.keys()})
+        allow_suspects = options.pop("allow_suspects", False)
         chosen = with_fields(self.defaults, {**options, **(params or {})}, self.name)
         if labels is not None and not self.takes_labels:
             raise InputError(f"{self.name} has no use for labels. Leave --labels out.")
-        source = StudyInput(self.name, data, labels, loading)
+        source = StudyInput(self.name, data, labels, loading, allow_suspects)
         findings = self.analyse(source, chosen)
-        return StudyResult(self.name, plain(chosen), chosen.seed, source.record(), findings)
+        return StudyRecord(
+            study=self.name,
+            params=plain(chosen),
+            seed=chosen.seed,
+            data=source.record(),
+            found=bool(findings.found),
+            headline=findings.headline,
+            summary=findings.summary,
+            measures=findings.measures,
+            files={table.name: f"{table.name}.csv" for table in findings.tables},
+            findings=findings,
+        )
 
 
 def study(takes_labels: bool = False) -> Callable[[Callable[[StudyInput, Any], Findings]], Study]:

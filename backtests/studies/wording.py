@@ -1,4 +1,4 @@
-"""p-values and settings as people read them."""
+"""p-values as people read them."""
 
 from backtests.core.text import MISSING
 
@@ -11,9 +11,3 @@ def p_text(p: float) -> str:
 
 def p_phrase(p: float) -> str:
     return f"p {'' if p < 0.001 else '= '}{p_text(p)}"
-
-
-def setting(name: str, value: object) -> str:
-    """As `--param` takes it."""
-    text = ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
-    return f"{name}={text.lower() if value is None or isinstance(value, bool) else text}"

@@ -16,10 +16,13 @@ import backtrader as bt
 from pydantic import ValidationError
 
 from feeds.errors import InputError, did_you_mean
-from signals.base import Signal, UniverseSignal
-from strategies.core.plugins.parameters import describe
-from strategies.core.plugins.plugin import Plugin
+from signals.base import BaseSignal
+from strategies.core.plugins.parameters import describe, validated
+from strategies.core.plugins.plugin import Plugin, SignalPlugin
+from strategies.core.plugins.reach import fingerprint
 from strategies.core.plugins.source import Source
+from strategies.core.trading.settings import Trading
+from strategies.core.trading.strategy import SignalStrategy
 
 ENTRY_POINT_GROUP = "backtests.strategies"
 BUILT_IN_FOLDER = Path(__file__).resolve().parents[2]
@@ -55,7 +58,7 @@ class Candidate:
             found = _pick_class(found, class_name, self.name)
         file = getattr(module, "__file__", None)
         sha256 = hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else None
-        return Plugin.of(found, self.name, spec=spec, source_sha256=sha256)
+        return plugin_of(found, self.name, spec=spec, source_sha256=sha256)
 
 
 def candidates() -> list[Candidate]:
@@ -83,7 +86,7 @@ def load_plugin(strategy: Any) -> Plugin:
     if isinstance(strategy, Plugin):
         return strategy
     if not isinstance(strategy, str | os.PathLike):
-        return Plugin.of(strategy)
+        return plugin_of(strategy)
     spec = os.fspath(strategy)
     target, colon, class_name = spec.rpartition(":")
     if not (colon and class_name.isidentifier()):
@@ -105,6 +108,44 @@ def load_plugin(strategy: Any) -> Plugin:
     return matches[0].load(class_name)
 
 
+def plugin_of(thing: Any, name: str | None = None, **origin: Any) -> Plugin:
+    """From a signal, a signal class or a backtrader strategy class."""
+    is_class = isinstance(thing, type)
+    kind: Any = thing if is_class else type(thing)
+    name, description = name or kind.__name__, _summary(kind)
+    origin["source_sha256"] = origin.get("source_sha256") or fingerprint(kind)
+    if issubclass(kind, BaseSignal):
+        signal = validated(kind, {}, name) if is_class else thing
+        if any(isinstance(value, Trading) for _, value in signal):
+            raise InputError(
+                f"{kind.__name__} is a signal, so its Trading would be ignored. Put that in a "
+                "SignalStrategy, beside `signal = ...`; or use --param, as in stop_loss=0.08."
+            )
+        return SignalPlugin(name, description, SignalStrategy, signal, **origin)
+    if not is_class or not issubclass(kind, bt.Strategy):
+        raise InputError(
+            f"A {kind.__name__} is not a strategy. Give a name, a .py file, a Signal or a "
+            "backtrader.Strategy class."
+        )
+    params = {key: value for key, value in thing.params._getitems() if key != "prepared"}
+    if not issubclass(kind, SignalStrategy):
+        return Plugin(name, description, thing, params=params, **origin)
+    if not isinstance(getattr(thing, "signal", None), BaseSignal):
+        raise InputError(f"{kind.__name__} needs a line such as `signal = MySignal()`.")
+    if not isinstance(thing.trading, Trading):
+        raise InputError(f"{kind.__name__}.trading must be `Trading(...)`, with the brackets.")
+    for loose in (rule for rule in Trading.model_fields if hasattr(thing, rule)):
+        raise InputError(
+            f"{kind.__name__}.{loose} would be ignored. Write `trading = Trading({loose}=...)`."
+        )
+    description = description or _summary(type(thing.signal))
+    return SignalPlugin(name, description, thing, thing.signal, thing.trading, params, **origin)
+
+
+def _summary(kind: type) -> str:
+    return inspect.cleandoc(kind.__doc__ or "").partition("\n")[0]
+
+
 def _load_file(path: Path, class_name: str, spec: str) -> Plugin:
     if not path.is_file():
         hint = did_you_mean(path.name, [other.name for other in path.parent.glob("*.py")])
@@ -120,7 +161,7 @@ def _load_file(path: Path, class_name: str, spec: str) -> Plugin:
     except ValidationError as error:
         raise InputError(f"{path}: {error.title}: {describe(error)}") from None
     found, name = _pick_class(module, class_name, str(path)), class_name or path.stem
-    return Plugin.of(found, name, spec=spec, source=source, source_sha256=source.sha256)
+    return plugin_of(found, name, spec=spec, source=source, source_sha256=source.sha256)
 
 
 def _pick_class(module: ModuleType, class_name: str, label: str) -> type:
@@ -128,7 +169,7 @@ def _pick_class(module: ModuleType, class_name: str, label: str) -> type:
     classes = {
         name: value
         for name, value in vars(module).items()
-        if isinstance(value, type) and issubclass(value, bt.Strategy | Signal | UniverseSignal)
+        if isinstance(value, type) and issubclass(value, bt.Strategy | BaseSignal)
     }
     own = {name: kind for name, kind in classes.items() if kind.__module__ == module.__name__}
     if class_name:

@@ -1,92 +1,77 @@
-"""A strategy with its parameters set, whatever form its author gave it."""
+"""A strategy with its parameters set: a signal that the rules trade, or a backtrader class."""
 
 import ast
 import inspect
 import pickle
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import backtrader as bt
+import cloudpickle
 import pandas as pd
 from pydantic import BaseModel
 
 from feeds.errors import InputError
+from feeds.market import Market
 from feeds.options import parse_date
-from signals.base import Signal, UniverseSignal
-from signals.targets import AnySignal
-from strategies.core.plugins.parameters import (
-    plain,
-    replace_paths,
-    resolve_name,
-    validated,
-    walk_fields,
-)
-from strategies.core.plugins.reach import fingerprint
+from signals.base import BaseSignal
+from signals.targets import Spread, Targets
+from strategies.core.plugins.parameters import plain, replace_paths, resolve_name, walk_fields
 from strategies.core.plugins.source import Source
+from strategies.core.trading.book import Book
+from strategies.core.trading.inputs import first_target
 from strategies.core.trading.settings import Trading
-from strategies.core.trading.strategy import SignalStrategy
+from strategies.core.trading.strategy import SignalStrategy, Venue
+
+_PROBE_BARS = 5000
+
+
+class WarmingUp(Exception):
+    """The bars ran out before a strategy's indicators were ready. It holds how many they need."""
 
 
 @dataclass(frozen=True)
 class Plugin:
-    """`signal` is None for a plain backtrader strategy, which has only `params`."""
+    """A plain backtrader strategy: it has only `params`, and sends its own orders."""
 
     name: str
     description: str
     strategy: type[bt.Strategy]
-    signal: AnySignal | None
-    trading: Trading
+    signal: Any = None
+    trading: Trading = Trading()  # noqa: RUF009
     params: Mapping[str, Any] = field(default_factory=dict)
     spec: str | None = None  # what `--strategy` would take; None for an object made in Python
     source: Source | None = None  # a user's file, which travels to workers
     source_sha256: str | None = None
 
-    @classmethod
-    def of(cls, thing: Any, name: str | None = None, **origin: Any) -> "Plugin":
-        """From a signal, a signal class or a backtrader strategy class."""
-        is_class = isinstance(thing, type)
-        kind: Any = thing if is_class else type(thing)
-        name = name or kind.__name__
-        origin["source_sha256"] = origin.get("source_sha256") or fingerprint(kind)
-        description = inspect.cleandoc(kind.__doc__ or "").partition("\n")[0]
-        if issubclass(kind, Signal | UniverseSignal):
-            signal = validated(kind, {}, name) if is_class else thing
-            if any(isinstance(value, Trading) for _, value in signal):
-                raise InputError(
-                    f"{kind.__name__} is a signal, so its Trading would be ignored. Put that in a "
-                    "SignalStrategy, beside `signal = ...`; or use --param, as in stop_loss=0.08."
-                )
-            return cls(name, description, SignalStrategy, signal, Trading(), **origin)
-        if not is_class or not issubclass(kind, bt.Strategy):
-            raise InputError(
-                f"A {kind.__name__} is not a strategy. Give a name, a .py file, a Signal or a "
-                "backtrader.Strategy class."
-            )
-        params = {key: value for key, value in thing.params._getitems() if key != "prepared"}
-        if not issubclass(kind, SignalStrategy):
-            return cls(name, description, thing, None, Trading(), params, **origin)
-        if not isinstance(getattr(thing, "signal", None), Signal | UniverseSignal):
-            raise InputError(f"{kind.__name__} needs a line such as `signal = MySignal()`.")
-        if not isinstance(thing.trading, Trading):
-            raise InputError(f"{kind.__name__}.trading must be `Trading(...)`, with the brackets.")
-        for loose in (rule for rule in Trading.model_fields if hasattr(thing, rule)):
-            raise InputError(
-                f"{kind.__name__}.{loose} would be ignored. Write `trading = Trading({loose}=...)`."
-            )
-        description = description or cls.of(thing.signal).description
-        return cls(name, description, thing, thing.signal, thing.trading, params, **origin)
+    compilable = False  # whether `signal` and `trading` describe it wholly
 
     @property
-    def compilable(self) -> bool:
-        """Whether `signal` and `trading` describe it wholly."""
-        own_classes = [kind for kind in self.strategy.__mro__ if kind not in SignalStrategy.__mro__]
-        return self.signal is not None and not any(
-            inspect.isfunction(value) and hasattr(SignalStrategy, name)
-            for kind in own_classes
-            for name, value in vars(kind).items()
-        )
+    def signals(self) -> tuple[BaseSignal, ...]:
+        return ()
+
+    def targets(self, market: Market, keep_walks: bool = False, spread: Spread = map) -> Any:
+        return None
+
+    def first_row(self, targets: Any) -> int | None:
+        """On which it can trade, as far as is known before it has run."""
+        return 0
+
+    def bars_needed(self, tickers: int) -> int | None:
+        return None
+
+    def run_in(self, cerebro: bt.Cerebro, venue: Venue, targets: Any) -> tuple[int, Book | None]:
+        """Returns the row on which it was ready to trade, and the book if the rules keep one."""
+        has_bar = venue.market.has_bar
+        waited = has_bar[: venue.start, has_bar.any(axis=0).argmax()].sum()
+        cerebro.p.cheat_on_open = self.strategy.next_open is not bt.Strategy.next_open
+        cerebro.addanalyzer(_Starter, bars=int(waited) + 1, _name="starter")
+        cerebro.addstrategy(self.strategy, **self.params)
+        ready = cerebro.run()[0].analyzers.starter.first_bar
+        return len(has_bar) - 1 if ready is None else ready, None
 
     @cached_property
     def known_from(self) -> pd.Timestamp | None:
@@ -104,14 +89,7 @@ class Plugin:
 
     def parameters(self) -> dict[str, tuple[Any, str]]:
         """The value and description of everything that `--param` can set, by full path."""
-        found = {f"params.{name}": (value, "") for name, value in self.params.items()}
-        if self.signal is not None:
-            for root in ("signal", "trading"):
-                found |= {
-                    path: (value, text)
-                    for path, value, text in walk_fields(getattr(self, root), root)
-                }
-        return found
+        return {f"params.{name}": (value, "") for name, value in self.params.items()}
 
     def resolve(self, name: str) -> str:
         return resolve_name(name, self.parameters(), self.name)
@@ -149,10 +127,7 @@ class Plugin:
 
     def record(self) -> dict[str, Any]:
         """The parameters as result.json holds them."""
-        if self.signal is None:
-            return {"signal": plain(self.params), "trading": {}}
-        record = {"signal": plain(self.signal), "trading": plain(self.trading)}
-        return record | ({"backtrader": plain(self.params)} if self.params else {})
+        return {"signal": plain(self.params), "trading": {}}
 
     def _literal(self, key: str, value: Any) -> Any:
         """backtrader's params have no types, so text is read as the default suggests."""
@@ -171,13 +146,80 @@ class Plugin:
     def __reduce__(self) -> tuple[Any, ...]:
         values = [getattr(self, item.name) for item in fields(self)]
         if self.source is None:
-            return Plugin, tuple(values)
+            return type(self), tuple(values)
         # A file's classes are pickled as names, which mean something only once its text has run.
-        from joblib.externals.loky.backend.reduction import dumps
-
-        return _restore, (self.source, bytes(dumps(values)))
+        return _restore, (type(self), self.source, cloudpickle.dumps(values))
 
 
-def _restore(source: Source, values: bytes) -> Plugin:
+class SignalPlugin(Plugin):
+    """A signal and its trading rules, in a `SignalStrategy`."""
+
+    @cached_property
+    def compilable(self) -> bool:  # type: ignore[override]
+        own_classes = [kind for kind in self.strategy.__mro__ if kind not in SignalStrategy.__mro__]
+        return not any(
+            inspect.isfunction(value) and hasattr(SignalStrategy, name)
+            for kind in own_classes
+            for name, value in vars(kind).items()
+        )
+
+    @property
+    def signals(self) -> tuple[BaseSignal, ...]:
+        return (self.signal,)
+
+    def targets(self, market: Market, keep_walks: bool = False, spread: Spread = map) -> Targets:
+        return self.signal.targets_on(
+            market, keep_walks, lambda task, items: spread(partial(self._carry_out, task), items)
+        )
+
+    def _carry_out(self, task: Callable[[Any], Any], item: Any) -> Any:
+        """A method, so that the plugin's source reaches a worker ahead of the task."""
+        return task(item)
+
+    def first_row(self, targets: Targets) -> int | None:
+        return first_target(targets, self.trading)
+
+    def bars_needed(self, tickers: int) -> int | None:
+        """A signal that does not state its warm-up shows it on a long, simulated market."""
+        from feeds.simulator import simulate_market
+
+        if (stated := self.signal.bars_needed()) is None:
+            with suppress(Exception):  # it may need columns or dates that only the real bars have
+                return self.first_row(self.targets(simulate_market(_PROBE_BARS, min(tickers, 5))))
+        return stated
+
+    def run_in(self, cerebro: bt.Cerebro, venue: Venue, targets: Targets) -> tuple[int, Book]:
+        prepared = self.signal, self.trading, venue, targets
+        cerebro.addstrategy(self.strategy, prepared=prepared, **self.params)
+        return venue.start, cerebro.run()[0]._book
+
+    def parameters(self) -> dict[str, tuple[Any, str]]:
+        own = (*walk_fields(self.signal, "signal"), *walk_fields(self.trading, "trading"))
+        return super().parameters() | {path: (value, text) for path, value, text in own}
+
+    def record(self) -> dict[str, Any]:
+        record = {"signal": plain(self.signal), "trading": plain(self.trading)}
+        return record | ({"backtrader": plain(self.params)} if self.params else {})
+
+
+class _Starter(bt.Analyzer):
+    """Keeps a plain strategy in `prenext` until the window starts, and notes when it leaves."""
+
+    params = (("bars", 0),)
+    first_bar: int | None = None
+
+    def start(self) -> None:
+        periods, feeds = self.strategy._minperiods, self.strategy.datas
+        # backtrader's own complaint about too few bars is an IndexError.
+        if any(period > feed.buflen() for period, feed in zip(periods, feeds, strict=True)):
+            raise WarmingUp(max(periods) - 1)
+        periods[0] = max(periods[0], self.p.bars)
+
+    def nextstart(self) -> None:
+        if self.first_bar is None:
+            self.first_bar = len(self.strategy) - 1
+
+
+def _restore(kind: type[Plugin], source: Source, values: bytes) -> Plugin:
     source.module()
-    return Plugin(*pickle.loads(values))
+    return kind(*pickle.loads(values))

@@ -1,16 +1,20 @@
-"""What trading costs."""
+"""What trading costs, as the user states it."""
 
-from pydantic import Field
-
-from signals.base import Parameters
+from feeds.settings import Options, option
 
 
-class Costs(Parameters):
-    """A basis point (bps) is 0.01% of an order's value. Rates are yearly fractions."""
+class Costs(Options):
+    """A basis point (bps) is 0.01% of an order's value. Rates are yearly fractions.
 
-    commission_bps: float = Field(2.0, ge=0, le=1000)
-    slippage_bps: float = Field(3.0, ge=0, le=1000)
-    min_fee: float = Field(0.0, ge=0)
-    sell_tax_bps: float = Field(0.0, ge=0, le=1000)
-    borrow_rate: float = Field(0.003, ge=0, le=1)
-    lot: float | None = Field(None, gt=0)
+    Example:
+        from backtests import backtest
+        from strategies import Costs
+        backtest("sma_cross", "MSFT", quick=True, **dict(Costs(commission_bps=10, lot=100)))
+    """
+
+    commission_bps: float = option(2.0, "Commission; 1 bps is 0.01%.", ge=0, le=1000)
+    slippage_bps: float = option(3.0, "Price lost on each fill.", ge=0, le=1000)
+    min_fee: float = option(0.0, "The least commission on an order.", ge=0)
+    sell_tax_bps: float = option(0.0, "Tax on each sale.", ge=0, le=1000)
+    borrow_rate: float = option(0.003, "Yearly cost of a short, as a fraction.", "R", ge=0, le=1)
+    lot: float | None = option(None, "Trade whole lots of this many shares.", "N", gt=0)

@@ -10,14 +10,15 @@ from feeds.market import Market
 from signals.compiled import compiled
 from signals.outputs import carry_forward
 from signals.targets import Targets
-from strategies.core.trading.costs import Costs
-from strategies.core.trading.rules import NEVER, Changes, Rules, Tape
+from strategies.core.trading.book import NEVER, Changes, Rules, Tape
 from strategies.core.trading.settings import Trading
 
 DELISTING_BARS = 5  # fewer missing bars at the end may be a holiday
 VOLATILITY_BARS = 60
 _LEAST_VOLATILITY_BARS = 20
 NO_SCALE = np.empty((0, 0))
+NO_CHANGES = Changes(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), NO_SCALE)
+_FOR_EVER = 10**12  # bars; many more would overflow
 _NEVER_BARRED = np.empty((0, 0), np.int64)
 
 
@@ -26,7 +27,7 @@ def tape_of(market: Market, start: int = 0) -> Tape:
     if not market.true_open[start:].all():
         prices = [np.where(market.true_open, price, market.close) for price in prices]
     mark, delisted_at = market.close, np.full(len(market.tickers), NEVER)
-    if not market.has_bar.all():
+    if not market.is_complete:
         mark = np.nan_to_num(carry_forward(mark))
         given_up = market.last_rows + DELISTING_BARS
         delisted_at = np.where(given_up < len(market), given_up - start, NEVER)
@@ -55,30 +56,25 @@ def writable(array: np.ndarray) -> np.ndarray:
     return array if array.flags.writeable else array.copy()
 
 
-def rules_of(trading: Trading, costs: Costs, cash: float) -> Rules:
+def rules_of(trading: Trading, cash: float) -> Rules:
     return Rules(
-        hold_bars=float(trading.hold_bars or 0),
+        hold_bars=float(min(trading.hold_bars or 0, _FOR_EVER)),
         stop_loss=trading.stop_loss or 0.0,
         take_profit=trading.take_profit or 0.0,
         trailing_stop=trading.trailing_stop or 0.0,
-        rebalance_bars=float(trading.rebalance_bars or 0),
+        rebalance_bars=float(min(trading.rebalance_bars or 0, _FOR_EVER)),
         fixed_stake=0.0 if trading.compound else float(cash),
-        commission=costs.commission_bps / 1e4,
-        slippage=costs.slippage_bps / 1e4,
-        min_fee=costs.min_fee,
-        sell_tax=costs.sell_tax_bps / 1e4,
-        borrow_rate=costs.borrow_rate,
-        lot=costs.lot or 0.0,
     )
 
 
-def first_target(targets: Targets, trading: Trading) -> int | None:
-    """The first row on which there is a target that can be sized."""
-    values = targets.values
-    missing = np.isnan(values).ravel()
-    if missing[cell := int(missing.argmin())]:
-        return None
-    first = cell // values.shape[1]
+def first_target(targets: Targets, trading: Trading, row: int = 0) -> int | None:
+    """The first row from `row` on that has a target which can be sized."""
+    values, first = targets.values, row
+    if np.isnan(values[row, 0]):
+        missing = np.isnan(values[row:]).ravel()
+        if missing[cell := int(missing.argmin())]:
+            return None
+        first += cell // values.shape[1]
     return max(first, _LEAST_VOLATILITY_BARS) if trading.target_volatility else first
 
 

@@ -2,11 +2,16 @@
 
 from pydantic import Field
 
-from signals.base import Parameters
+from feeds.settings import Parameters
 
 
 class Trading(Parameters):
-    """Fractions, not percent: a stop of 8% is 0.08."""
+    """How a signal's targets are traded. Fractions, not percent: a stop of 8% is 0.08.
+
+    Example:
+        from strategies import Trading
+        Trading(stop_loss=0.08, take_profit=0.25, allow_short=True)
+    """
 
     hold_bars: int | None = Field(None, ge=0, description="bars after an entry that ignore targets")
     stop_loss: float | None = Field(None, gt=0, lt=1, description="exit at this loss")

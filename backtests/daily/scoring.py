@@ -1,19 +1,15 @@
-"""The daily forward test: each forecast is kept, and later set against what happened."""
+"""The daily forward test: each forecast is set against what happened."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock
-from pydantic import ValidationError
 
-import feeds
 from backtests.core.records import Forecast, Number, Record
-from backtests.core.settings import checked
 from backtests.running.preparation import market_for
 from feeds.errors import InputError
 from feeds.market import Market
+from feeds.settings import DataOptions
 from strategies.core.trading.inputs import tape_of
 
 
@@ -31,42 +27,6 @@ class Scored(Record):
     problem: str | None = None
 
 
-def journal_path() -> Path:
-    return feeds.home() / "journal.jsonl"
-
-
-def append(forecast: Forecast) -> None:
-    path = journal_path()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")), path.open("a", encoding="utf-8") as file:
-            # The leading line break keeps a line that was cut short from spoiling this one.
-            file.write("\n" + forecast.model_dump_json())
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Set BACKTESTS_HOME.") from None
-
-
-def read() -> tuple[list[Forecast], int]:
-    """The first forecast of each strategy for each date, and the number of damaged lines."""
-    forecasts: dict[str, Forecast] = {}
-    damaged, path = 0, journal_path()
-    for line in filter(None, path.read_bytes().splitlines() if path.exists() else []):
-        try:
-            entry = Forecast.model_validate_json(line)
-        except ValidationError:
-            damaged += 1
-            continue
-        key = [
-            entry.strategy,
-            entry.params,
-            entry.origin.source_sha256,
-            entry.data.tickers,
-            entry.as_of,
-        ]
-        forecasts.setdefault(json.dumps(key), entry)
-    return list(forecasts.values()), damaged
-
-
 def score(
     forecasts: list[Forecast], data: str | None = None, offline: bool = False
 ) -> list[Scored]:
@@ -81,7 +41,7 @@ def score(
             options |= {"ticker": entry.data.tickers, "exclude": None}
         if (key := json.dumps([source, options])) not in markets:
             try:
-                markets[key] = market_for(source, checked(options))
+                markets[key] = market_for(source, DataOptions.checked(options))
             except InputError as error:
                 markets[key] = error
         scores.append(_score_one(entry, markets[key]))
@@ -98,7 +58,7 @@ def _score_one(entry: Forecast, market: Market | InputError) -> Scored:
         exposure=sum(entry.weights.values()),
     )
     if isinstance(market, InputError):
-        return scored.model_copy(update={"problem": str(market)})
+        return scored.updated(problem=str(market))
     row = int(market.index.searchsorted(as_of, side="right"))
     if row + 1 >= len(market):
         return scored
@@ -108,11 +68,9 @@ def _score_one(entry: Forecast, market: Market | InputError) -> Scored:
     returns = opens[1, listed] / opens[0, listed] - 1
     weights = np.array([entry.weights.get(ticker, 0.0) for ticker in market.tickers])[listed]
     gain, market_gain = float(weights @ returns), float(returns.mean())
-    return scored.model_copy(
-        update={
-            "in_time": made_at < market.index[row + 1],
-            "strategy_return": gain,
-            "market_return": market_gain,
-            "right": gain > 0 if weights.any() else market_gain <= 0,
-        }
+    return scored.updated(
+        in_time=made_at < market.index[row + 1],
+        strategy_return=gain,
+        market_return=market_gain,
+        right=gain > 0 if weights.any() else market_gain <= 0,
     )
