@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import Field
 
 from backtests.core.text import counted, stamp
-from backtests.studies.columns import Period, last_of_each
+from backtests.studies.columns import Periodicity, last_of_each
 from backtests.studies.result import Findings
 from backtests.studies.source import StudyInput
 from backtests.studies.study import SIGNIFICANT, StudyOptions, study
@@ -27,7 +27,7 @@ _SHARES = ("support", "confidence", "later_support", "later_confidence")
 
 
 class AssociationOptions(StudyOptions):
-    period: Period = Field("week", description="one basket for each")
+    period: Periodicity = Field("week", description="one basket for each")
     threshold: float = Field(0.01, ge=0, lt=1, description="a larger move is an up or a down")
     min_support: float = Field(0.1, gt=0, le=1, description="share of baskets that bear a rule out")
     min_confidence: float = Field(0.6, ge=0, le=1, description="for rules within one period")

@@ -8,10 +8,10 @@ import pandas as pd
 from feeds.errors import InputError, did_you_mean
 from feeds.wording import some
 
-Period = Literal["bar", "day", "week", "month"]
+Periodicity = Literal["bar", "day", "week", "month"]
 
 
-def last_of_each(prices: pd.DataFrame, period: Period) -> pd.DataFrame:
+def last_of_each(prices: pd.DataFrame, period: Periodicity) -> pd.DataFrame:
     """Each column's last value in each period, under the period's last date."""
     if period == "bar":
         return prices

@@ -23,7 +23,7 @@ from signals.mining.factors import (
 )
 from signals.mining.information import rank_by_gain
 from signals.mining.regression import against_the_mean
-from signals.mining.selection import Search, select_factors
+from signals.mining.selection import SubsetSearch, select_factors
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,7 +47,7 @@ class FactorOptions(StudyOptions):
         le=0.9,
         description="share of the dates, the latest, on which forecasts are scored",
     )
-    search: Search = Field("forward", description="how to look for the best set of series")
+    search: SubsetSearch = Field("forward", description="how to look for the best set of series")
     min_independence: float = Field(
         0.3, ge=0, le=1, description="of two series with 1 - |correlation| below this, one goes"
     )

@@ -15,7 +15,7 @@ from backtests.studies.wording import p_phrase
 from feeds.wording import some
 from signals.mining.important_points import (
     Distance,
-    Node,
+    ImportantPoint,
     PointTree,
     mirrored_shares,
     share_drawn,
@@ -108,7 +108,9 @@ def _kept(tree: PointTree, options: PointOptions) -> list[int]:
     return tree.by_error(np.log1p(options.error) if options.log_prices else options.error)
 
 
-def _table(ticker: str, prices: pd.Series, kept: list[int], nodes: list[Node]) -> pd.DataFrame:
+def _table(
+    ticker: str, prices: pd.Series, kept: list[int], nodes: list[ImportantPoint]
+) -> pd.DataFrame:
     """A node's parent is the later chosen of its chord's two ends."""
     rank = {index: number for number, index in enumerate(kept, 1)}
     parents = [max(rank[node.left], rank[node.right]) for node in nodes]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from feeds.errors import InputError
 from feeds.options import Split
-from feeds.prices.quotes import PRICES, Quotes, Tally, steps
+from feeds.prices.quotes import PRICES, Quotes, RepairLog, steps
 from feeds.wording import when
 
 _PLAIN_SPLIT = np.log(1.2)  # a smaller one cannot be told from an ordinary gap
@@ -22,12 +22,12 @@ class Adjusted:
     knows_splits: bool
 
 
-def adjusted(quotes: Quotes, splits: Sequence[Split], tally: Tally) -> Adjusted:
+def adjusted(quotes: Quotes, splits: Sequence[Split], repairs: RepairLog) -> Adjusted:
     """Scale by the adjusted close, or else by the split and dividend columns; then by `--split`."""
     listed = ones = _ones(len(quotes))
     if "split" in quotes.values:
         listed = np.where(quotes.values["split"] > 0, quotes.values["split"], 1.0)
-    factor = _vendor_factor(quotes, tally)
+    factor = _vendor_factor(quotes, repairs)
     if factor is not None and np.ptp(factor) > 1e-6 * factor[0]:
         how, shown = "by the adjusted close", _splits_in(factor)
         rows = np.flatnonzero(listed[1:] != 1) + 1
@@ -36,7 +36,7 @@ def adjusted(quotes: Quotes, splits: Sequence[Split], tally: Tally) -> Adjusted:
         hidden = ones if are_raw else listed
     else:
         how, factor, shown, hidden = _from_events(quotes, listed, factor)
-    told = _told_ratios(quotes, factor, splits, tally)
+    told = _told_ratios(quotes, factor, splits, repairs)
     if (told != 1).any():
         factor, shown = factor / _later(told), shown * told
 
@@ -51,13 +51,13 @@ def adjusted(quotes: Quotes, splits: Sequence[Split], tally: Tally) -> Adjusted:
     return Adjusted(quotes.having(**values), how, knows_splits)
 
 
-def _vendor_factor(quotes: Quotes, tally: Tally) -> np.ndarray | None:
+def _vendor_factor(quotes: Quotes, repairs: RepairLog) -> np.ndarray | None:
     if "adj_close" not in quotes.values:
         return None
     factor = quotes.values["adj_close"] / quotes.values["close"]
     if (missing := np.isnan(factor)).all():
         return None
-    tally.add("Took a missing adjusted close from the bars beside it on {}", quotes, missing)
+    repairs.add("Took a missing adjusted close from the bars beside it on {}", quotes, missing)
     return pd.Series(factor).ffill().bfill().to_numpy() if missing.any() else factor
 
 
@@ -111,7 +111,7 @@ def _from_events(
 
 
 def _told_ratios(
-    quotes: Quotes, factor: np.ndarray, splits: Sequence[Split], tally: Tally
+    quotes: Quotes, factor: np.ndarray, splits: Sequence[Split], repairs: RepairLog
 ) -> np.ndarray:
     if not splits:
         return _ones(len(quotes))
@@ -133,7 +133,7 @@ def _told_ratios(
                 "the new price, and new shares for each old one; or leave it out."
             )
         ratios[row] *= split.ratio
-    tally.add("Adjusted for {} given by --split", quotes, ratios != 1, "split")
+    repairs.add("Adjusted for {} given by --split", quotes, ratios != 1, "split")
     return ratios
 
 

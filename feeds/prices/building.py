@@ -15,7 +15,7 @@ from feeds.options import Span, Split, match_names
 from feeds.prices import adjustment
 from feeds.prices.cleaning import repaired, usable_rows
 from feeds.prices.opens import without_stale_opens
-from feeds.prices.quotes import Prices, Quotes, Tally
+from feeds.prices.quotes import Prices, Quotes, RepairLog
 from feeds.prices.suspects import Suspect, find_suspects, refusal, suspect_notes
 from feeds.wording import some, when
 
@@ -31,16 +31,16 @@ def build_market(
     allow_suspects: bool = False,
 ) -> Market:
     """Adjusting comes before the cut at `--end`, so that the cut changes no earlier price."""
-    tally, methods = Tally(len(prices.quotes)), Counter[str]()
+    repairs, methods = RepairLog(len(prices.quotes)), Counter[str]()
     told = _splits_by_ticker(splits, prices)
     bars, suspects = {}, list[Suspect]()
     for raw in prices.quotes:
-        quotes = usable_rows(raw, span, tally)
+        quotes = usable_rows(raw, span, repairs)
         if not (count := span.count(quotes.stamps)):
             continue
         _check_scale(quotes)
-        result = adjustment.adjusted(quotes, told.get(raw.ticker, []), tally)
-        quotes = without_stale_opens(repaired(result.quotes.take(slice(count)), tally), tally)
+        result = adjustment.adjusted(quotes, told.get(raw.ticker, []), repairs)
+        quotes = without_stale_opens(repaired(result.quotes.take(slice(count)), repairs), repairs)
         settled = [split.date.date() for split in told.get(raw.ticker, []) if split.ratio == 1]
         found = find_suspects(quotes, knows_splits=result.knows_splits, vouched=vouched)
         suspects += [one for one in found if pd.Timestamp(one.stamp).date() not in settled]
@@ -53,7 +53,7 @@ def build_market(
         raise refusal(suspects, prices.source, len(bars))
     prices.understood["adjustment"] = "; ".join(method for method, _ in methods.most_common())
     suspicions = _suspicions(suspects)
-    notes = [*prices.notes, *tally.notes(), *(one.note for one in suspicions)]
+    notes = [*prices.notes, *repairs.notes(), *(one.note for one in suspicions)]
     if absent := [quotes.ticker for quotes in prices.quotes if quotes.ticker not in bars]:
         notes.append(f"Left out for having no bars in these dates: {some(absent)}.")
     return replace(_aligned(bars), source=prices.source, notes=tuple(notes), suspicions=suspicions)

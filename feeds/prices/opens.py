@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from feeds.intervals import DAY, Interval
-from feeds.prices.quotes import Quotes, Tally, steps
+from feeds.prices.quotes import Quotes, RepairLog, steps
 
 _TRAILING_BARS, _TRAILING_BREAKS, _BOUNCE_BARS = 50, 10, 1000
 _STALE_SHARE, _FEWEST_REPEATS = 0.3, 8
@@ -14,7 +14,7 @@ _CURRENCY = "(?:USD[TC]?|EUR|GBP|JPY|CHF|CAD|AUD|NZD|XAU|BTC|ETH)"
 _ROUND_THE_CLOCK = rf".+=X|[A-Z0-9]+-{_CURRENCY}|{_CURRENCY}[/_]?{_CURRENCY}\d*"
 
 
-def without_stale_opens(quotes: Quotes, tally: Tally) -> Quotes:
+def without_stale_opens(quotes: Quotes, repairs: RepairLog) -> Quotes:
     """Clear `true_open` where many of the trailing bars are flat or open at the last close.
 
     The whole stretch goes: its other opens are the trades on the far side of the spread, and
@@ -34,7 +34,7 @@ def without_stale_opens(quotes: Quotes, tally: Tally) -> Quotes:
     never_shuts = re.fullmatch(_ROUND_THE_CLOCK, quotes.ticker.upper())
     after_breaks = _common_after_breaks(is_flat if never_shuts else repeats, quotes.stamps)
     stale &= after_breaks | _bounces(values["close"])
-    tally.add("Opens often only repeat a close, so orders fill at the close on {}", quotes, stale)
+    repairs.add("Opens often only repeat a close, so orders fill at the close on {}", quotes, stale)
     return quotes.having(true_open=values["true_open"] & ~stale)
 
 

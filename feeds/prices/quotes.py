@@ -59,7 +59,7 @@ class Prices:
     understood: dict[str, str] = field(default_factory=dict)
 
 
-class Tally:
+class RepairLog:
     """Counts each kind of repair over all tickers, so that 500 tickers make one note."""
 
     def __init__(self, tickers: int) -> None:

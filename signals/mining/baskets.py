@@ -17,7 +17,7 @@ _MOST_RULES = 20_000_000
 
 
 @dataclass(frozen=True)
-class Scores:
+class RuleMeasures:
     """Premises x conclusions."""
 
     support: np.ndarray  # share of the baskets with both
@@ -63,7 +63,7 @@ def premises_met(baskets: np.ndarray, premises: list[Premise]) -> np.ndarray:
     return np.logical_and.reduce(baskets[:, padded], axis=2)
 
 
-def score(met: np.ndarray, outcomes: np.ndarray) -> Scores:
+def score(met: np.ndarray, outcomes: np.ndarray) -> RuleMeasures:
     """Score each premise against each item of the `outcomes` baskets, row for row.
 
     Lift alone misleads: large moves cluster, so a fall "predicts" a rise and a fall alike.
@@ -80,7 +80,7 @@ def score(met: np.ndarray, outcomes: np.ndarray) -> Scores:
         variance = moves_met * share * (1 - share) * (moves - moves_met) / (moves - 1)
         excess = both - moves_met * share
         excess -= excess.clip(-0.5, 0.5)
-        return Scores(
+        return RuleMeasures(
             support=both / len(met),
             confidence=confidence,
             lift=confidence / (concluded / len(met)),
@@ -105,7 +105,7 @@ def mine_rules(
     """
     from scipy.special import ndtr
 
-    def scored(rows: np.ndarray, premises: list[Premise]) -> Scores:
+    def scored(rows: np.ndarray, premises: list[Premise]) -> RuleMeasures:
         return score(premises_met(rows[: len(rows[lag:])], premises), rows[lag:])
 
     premises = frequent_premises(baskets[: len(baskets) - lag], min_support, most_items)

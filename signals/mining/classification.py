@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from signals.mining.induction import MISSING, Attribute, learn_attributes
-from signals.models.trees import Grid, Tree
+from signals.models.trees import BinnedFeatures, Tree
 
 _YES_OR_NO = 0.5
 
@@ -119,7 +119,7 @@ def error_rates(
     }
 
 
-def _inputs(table: pd.DataFrame, attributes: list[Attribute]) -> tuple[np.ndarray, Grid]:
+def _inputs(table: pd.DataFrame, attributes: list[Attribute]) -> tuple[np.ndarray, BinnedFeatures]:
     """A column for each ratio, and a yes-or-no column for each category and missing value.
 
     A missing ratio counts as the training median; its own column lets a tree tell the two apart.
@@ -137,4 +137,4 @@ def _inputs(table: pd.DataFrame, attributes: list[Attribute]) -> tuple[np.ndarra
     for row, (_, cuts) in enumerate(columns.values()):
         edges[row, : len(cuts)] = cuts
     codes = np.asfortranarray((X[:, :, None] > edges).sum(axis=2), np.float32)
-    return X, Grid(tuple(columns), edges, codes)
+    return X, BinnedFeatures(tuple(columns), edges, codes)

@@ -12,26 +12,26 @@ import numpy as np
 
 
 @dataclass(frozen=True)
-class Found:
+class VertexSet:
     members: list[int]
     proven: bool  # False if the search ran out of effort, so that a larger set may exist
 
 
-def largest_clique(graph: np.ndarray, effort: int) -> Found:
+def largest_clique(graph: np.ndarray, effort: int) -> VertexSet:
     """Vertices that are all linked to each other."""
-    search = _Search(graph)
+    search = _BranchAndBound(graph)
     clique, proven = search.largest(search.everyone, effort)
-    return Found(search.named(clique), proven)
+    return VertexSet(search.named(clique), proven)
 
 
-def largest_independent_set(graph: np.ndarray, effort: int) -> Found:
+def largest_independent_set(graph: np.ndarray, effort: int) -> VertexSet:
     """Vertices of which no two are linked."""
     return largest_clique(~graph & ~np.eye(len(graph), dtype=bool), effort)
 
 
 def clique_partition(graph: np.ndarray, effort: int) -> list[list[int]]:
     """Remove the largest clique found, again and again. Lone vertices come last."""
-    search = _Search(graph)
+    search = _BranchAndBound(graph)
     left = search.everyone
     cliques: list[list[int]] = []
     while left := sum(1 << vertex for vertex in _members(left) if search.links[vertex] & left):
@@ -58,7 +58,7 @@ def quasi_clique(graph: np.ndarray, clique: list[int], density: float) -> list[i
     return sorted(members)
 
 
-class _Search:
+class _BranchAndBound:
     """Branch and bound with a colouring bound (Tomita), on sets held as the bits of an int."""
 
     def __init__(self, graph: np.ndarray) -> None:

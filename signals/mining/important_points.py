@@ -17,7 +17,7 @@ Distance = Literal["vertical", "perpendicular", "euclidean"]
 
 
 @dataclass(frozen=True)
-class Node:
+class ImportantPoint:
     """The point farthest from the chord between the points `left` and `right`."""
 
     index: int
@@ -42,7 +42,7 @@ class PointTree:
         self.values = np.array(values, float)
         self.distance = distance
         self.bar_width = bar_width
-        self._winners: dict[tuple[int, int], Node] = {}
+        self._winners: dict[tuple[int, int], ImportantPoint] = {}
 
     @property
     def segments_searched(self) -> int:
@@ -51,7 +51,7 @@ class PointTree:
     def append(self, value: float) -> None:
         self.values = np.append(self.values, value)
 
-    def ranked(self) -> Iterator[Node]:
+    def ranked(self) -> Iterator[ImportantPoint]:
         """The inner points, most important first."""
         return (node for node, _ in self._read(np.inf))
 
@@ -77,9 +77,9 @@ class PointTree:
     def _ends(self) -> list[int]:
         return sorted({0, len(self.values) - 1})
 
-    def _read(self, error: float) -> Iterator[tuple[Node, int]]:
+    def _read(self, error: float) -> Iterator[tuple[ImportantPoint, int]]:
         """Each next node, with the number of segments that are off by over `error` without it."""
-        heap: list[tuple[float, int, Node]] = []
+        heap: list[tuple[float, int, ImportantPoint]] = []
         too_far = 0
         segments = [(0, len(self.values) - 1)]
         while True:
@@ -93,12 +93,12 @@ class PointTree:
             too_far -= node.error > error
             segments = [(node.left, node.index), (node.index, node.right)]
 
-    def _winner(self, left: int, right: int) -> Node:
+    def _winner(self, left: int, right: int) -> ImportantPoint:
         if (left, right) not in self._winners:
             self._winners[left, right] = self._search(left, right)
         return self._winners[left, right]
 
-    def _search(self, left: int, right: int) -> Node:
+    def _search(self, left: int, right: int) -> ImportantPoint:
         rise = self.values[left + 1 : right] - self.values[left]
         run = np.arange(1, right - left) * self.bar_width
         height, width = self.values[right] - self.values[left], (right - left) * self.bar_width
@@ -109,7 +109,9 @@ class PointTree:
             away = np.hypot(run, rise) + np.hypot(width - run, height - rise)
         best = int(away.argmax())
         index = left + 1 + best
-        return Node(index, self.values[index], float(away[best]), left, right, float(gaps.max()))
+        return ImportantPoint(
+            index, self.values[index], float(away[best]), left, right, float(gaps.max())
+        )
 
 
 def share_drawn(tree: PointTree, count: int) -> float:

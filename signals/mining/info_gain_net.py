@@ -16,7 +16,7 @@ from signals.mining.regression import linear_forecast
 from signals.model import Model
 from signals.models.labels import forward_return
 from signals.models.network import Scaler
-from signals.models.scorecard import Tally, mean_return, pooled, score
+from signals.models.scorecard import HitCount, mean_return, pooled, score
 
 Learner = Literal["classification", "level", "probabilistic", "generalised_regression", "linear"]
 Rises = Callable[[np.ndarray], np.ndarray]
@@ -102,7 +102,7 @@ class InfoGainNet(Model):
         rows = []
         for name, rises in learners.items():
             training, held = (
-                Tally.of(fitted.returns[rises(fitted.inputs)] > 0),
+                HitCount.of(fitted.returns[rises(fitted.inputs)] > 0),
                 returns[rises(later)],
             )
             says = "traded" if name == _in_words(self.learner) else "baseline"

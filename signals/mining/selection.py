@@ -12,7 +12,7 @@ from signals.mining.networks import fit_network
 from signals.mining.regression import against_the_mean
 from signals.mining.representations import correlations
 
-Search = Literal["forward", "backward", "genetic"]
+SubsetSearch = Literal["forward", "backward", "genetic"]
 Subset = frozenset[int]
 Cost = Callable[[Subset], float]
 
@@ -21,7 +21,7 @@ _SHUFFLES = 20
 
 
 @dataclass(frozen=True)
-class Selection:
+class FactorSelection:
     redundant: dict[str, str]  # a dropped factor -> the kept one that it repeats
     importance: pd.Series  # of each chosen factor: the held-out R squared lost by shuffling it
     held_out_r_squared: float
@@ -38,10 +38,10 @@ def select_factors(
     y: np.ndarray,
     train_rows: int,
     *,
-    search: Search = "forward",
+    search: SubsetSearch = "forward",
     min_independence: float = 0.3,
     seed: int = 0,
-) -> Selection:
+) -> FactorSelection:
     """Choose on the first `train_rows`; a network fitted there is scored on the other rows."""
     past, y_past = X.to_numpy()[:train_rows], y[:train_rows]
     repeats = redundant_columns(past, y_past, min_independence)
@@ -50,7 +50,7 @@ def select_factors(
     cost = information_criterion(past[:, free], y_past, searched=len(free))
     chosen = free[best_subset(cost, len(free), search, seed)]
     if not len(chosen):
-        return Selection(redundant, pd.Series(dtype=float), 0.0, 1.0)
+        return FactorSelection(redundant, pd.Series(dtype=float), 0.0, 1.0)
 
     target = (y - y_past.mean()) / y_past.std()
     network = fit_network(
@@ -64,7 +64,7 @@ def select_factors(
         network, later, actual, n_repeats=_SHUFFLES, random_state=seed
     )
     importance = pd.Series(shuffled.importances_mean, X.columns[chosen])
-    return Selection(redundant, importance.sort_values(ascending=False), r_squared, p_value)
+    return FactorSelection(redundant, importance.sort_values(ascending=False), r_squared, p_value)
 
 
 def redundant_columns(X: np.ndarray, y: np.ndarray, min_independence: float) -> dict[int, int]:
@@ -103,7 +103,9 @@ def information_criterion(X: np.ndarray, y: np.ndarray, searched: int = 1) -> Co
     return cost
 
 
-def best_subset(cost: Cost, columns: int, search: Search = "forward", seed: int = 0) -> list[int]:
+def best_subset(
+    cost: Cost, columns: int, search: SubsetSearch = "forward", seed: int = 0
+) -> list[int]:
     """The cheapest subset that the search meets."""
     everything = frozenset(range(columns))
     if search == "genetic":

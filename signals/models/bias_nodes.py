@@ -9,13 +9,13 @@ import numpy as np
 from signals.indicators import name_and_unit
 
 
-class Node(Protocol):
+class LayerClassifier(Protocol):
     def probability(self, X: np.ndarray) -> np.ndarray:
         """Each row's posterior chance of the favourable class."""
 
 
 # Fits a node on the chosen rows of one training set.
-Learner = Callable[[np.ndarray], Node]
+LayerLearner = Callable[[np.ndarray], LayerClassifier]
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,14 +10,14 @@ import pandas as pd
 from pydantic import Field
 
 from signals import indicators
-from signals.models.bias_nodes import GaussianNode, Learner, Node
+from signals.models.bias_nodes import GaussianNode, LayerClassifier, LayerLearner
 from signals.models.labels import ForwardModel, forward_return
-from signals.models.scorecard import Tally, mean_return, percent, pooled, score, score_leaves
-from signals.models.trees import Grid, Tree
+from signals.models.scorecard import HitCount, mean_return, percent, pooled, score, score_leaves
+from signals.models.trees import BinnedFeatures, Tree
 
 _FIRST_LAYER = f"layer 1's chance{indicators.PERCENT}"
 _BUYS, _ANY_BAR = "both layers pass", "any bar"
-_NO_CASES = Tally(0, 0)
+_NO_CASES = HitCount(0, 0)
 _TUNING_GRID = (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
 _TUNING_SHARE = 0.3
 _TUNING_BUYS = 30
@@ -27,13 +27,13 @@ _TUNING_BUYS = 30
 class BiasFit:
     """Two nodes in series. A layer is None where the window gave it nothing to learn from."""
 
-    up: Node | None
-    buy: Node | None
+    up: LayerClassifier | None
+    buy: LayerClassifier | None
     up_threshold: float
     buy_threshold: float
     min_gain: float
-    bought: Tally = _NO_CASES  # training bars that both layers pass, and how many then rose
-    overall: Tally = _NO_CASES
+    bought: HitCount = _NO_CASES  # training bars that both layers pass, and how many then rose
+    overall: HitCount = _NO_CASES
 
     def chances(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's posterior in layer 1 and in layer 2."""
@@ -85,11 +85,11 @@ class BiasTree(ForwardModel):
     def label(self, bars: pd.DataFrame) -> pd.Series:
         return forward_return(bars["close"], self.horizon)
 
-    def learner(self, X: np.ndarray, y: np.ndarray, names: Sequence[str]) -> Learner:
+    def learner(self, X: np.ndarray, y: np.ndarray, names: Sequence[str]) -> LayerLearner:
         """A function that fits a node on chosen rows. Override it to use another classifier."""
         if self.node == "gaussian":
             return lambda rows: GaussianNode.fit(X[rows], y[rows], names, self.shrinkage)
-        grid = Grid.of(X, names)
+        grid = BinnedFeatures.of(X, names)
         return lambda rows: grid.grow(
             y,
             rows,
@@ -106,7 +106,9 @@ class BiasTree(ForwardModel):
             thresholds = self._tuned_thresholds(values, returns, names) or thresholds
         fitted = self._fit_layers(values, returns, names, *thresholds)
         rose = returns > 0
-        return replace(fitted, bought=Tally.of(rose[fitted.buys(values)]), overall=Tally.of(rose))
+        return replace(
+            fitted, bought=HitCount.of(rose[fitted.buys(values)]), overall=HitCount.of(rose)
+        )
 
     def decide(self, fitted: BiasFit, X: pd.DataFrame) -> np.ndarray:
         return fitted.buys(X.to_numpy(float))
@@ -236,13 +238,15 @@ def _leaf_rules(tree: Tree, threshold: float, yes: str, outcome: str) -> dict[in
     return tree.sentences(_verdicts(tree.posterior, threshold, yes), outcome)
 
 
-def _describe(node: Node, threshold: float, yes: str, outcome: str) -> list[str]:
+def _describe(node: LayerClassifier, threshold: float, yes: str, outcome: str) -> list[str]:
     if isinstance(node, Tree):
         return list(_leaf_rules(node, threshold, yes, outcome).values())
     return node.describe(outcome, "did not") if isinstance(node, GaussianNode) else []
 
 
-def _reason(node: Node, row: np.ndarray, threshold: float, yes: str, outcome: str) -> str:
+def _reason(
+    node: LayerClassifier, row: np.ndarray, threshold: float, yes: str, outcome: str
+) -> str:
     if isinstance(node, Tree):
         return _leaf_rules(node, threshold, yes, outcome)[node.leaves_of(row)[0]]
     chance = node.probability(row)

@@ -11,8 +11,8 @@ from signals import indicators
 from signals.models.filter_rule import Filter
 from signals.models.filter_variables import outside_variables, price_variables, usable_cases
 from signals.models.labels import ForwardModel
-from signals.models.scorecard import Tally, mean_return, percent, pooled, score, score_leaves
-from signals.models.trees import Grid, Tree
+from signals.models.scorecard import HitCount, mean_return, percent, pooled, score, score_leaves
+from signals.models.trees import BinnedFeatures, Tree
 
 # The features start with these columns, which steer the model and are hidden from the tree.
 _STEERING = ("filter is long", "buying point", "training point", "outside variables")
@@ -41,8 +41,8 @@ class FilterFit:
     screen: Screen | None  # None where the window gave the tree nothing to learn from
     filter_size: float
     outside_variables: bool
-    taken: Tally  # the traded filter's buying points in training, and how many were effective
-    offered: Tally
+    taken: HitCount  # the traded filter's buying points in training, and how many were effective
+    offered: HitCount
 
 
 class FilterTree(Filter, ForwardModel):
@@ -97,9 +97,9 @@ class FilterTree(Filter, ForwardModel):
         values, returns = X.to_numpy(float), y.to_numpy(float)
         screen = self._fit_screen(values, returns, X.columns.tolist())
         effective, offered = returns > self.min_gain, values[:, _BUYING_POINT] == 1
-        tallies = Tally.of(effective[_taken(screen, values)]), Tally.of(effective[offered])
+        counts = HitCount.of(effective[_taken(screen, values)]), HitCount.of(effective[offered])
         size = float(np.median(self.sizes(X.index[-20:])))
-        return FilterFit(screen, size, bool(values[0, _OUTSIDE]), *tallies)
+        return FilterFit(screen, size, bool(values[0, _OUTSIDE]), *counts)
 
     def decide(self, fitted: FilterFit, X: pd.DataFrame) -> np.ndarray:
         values = X.to_numpy(float)
@@ -181,7 +181,7 @@ class FilterTree(Filter, ForwardModel):
         effective = excess > 0
         if len(points) < 2 * self.min_leaf or not len(columns) or len(set(effective)) == 1:
             return None
-        grid = Grid.of(X[np.ix_(points, columns)], [names[column] for column in columns])
+        grid = BinnedFeatures.of(X[np.ix_(points, columns)], [names[column] for column in columns])
         tree = grid.grow(
             effective, max_depth=self.max_depth, min_leaf=self.min_leaf, seed=self.seed
         )

@@ -10,14 +10,14 @@ from signals.models.trees import Tree
 
 
 @dataclass(frozen=True)
-class Tally:
+class HitCount:
     """How many cases there were, and in how many the hoped-for thing happened."""
 
     cases: int
     hits: int
 
     @classmethod
-    def of(cls, outcomes: np.ndarray) -> "Tally":
+    def of(cls, outcomes: np.ndarray) -> "HitCount":
         return cls(len(outcomes), int(outcomes.sum()))
 
     @property
@@ -34,10 +34,10 @@ def percent(fraction: float) -> str:
 
 
 def score(
-    rule: str, says: str, training: Tally, outcomes: np.ndarray, returns: np.ndarray
+    rule: str, says: str, training: HitCount, outcomes: np.ndarray, returns: np.ndarray
 ) -> dict[str, Any]:
     """One row of an `assess` table. `outcomes` and `returns` are those of the later cases."""
-    later = Tally.of(outcomes)
+    later = HitCount.of(outcomes)
     return {
         "rule": rule,
         "says": says,
@@ -58,7 +58,7 @@ def score_leaves(
         score(
             rule,
             str(verdicts[leaf]),
-            Tally(int(tree.cases[leaf]), int(tree.hits[leaf])),
+            HitCount(int(tree.cases[leaf]), int(tree.hits[leaf])),
             outcomes[leaves == leaf],
             returns[leaves == leaf],
         )
@@ -66,10 +66,10 @@ def score_leaves(
     ]
 
 
-def pooled(scores: pd.DataFrame, period: str) -> Tally:
+def pooled(scores: pd.DataFrame, period: str) -> HitCount:
     """The total of these rows of `assess` tables, in "training" or "later"."""
     cases = scores[f"{period}_cases"]
-    return Tally(int(cases.sum()), round((cases * scores[f"{period}_hit_rate"]).sum()))
+    return HitCount(int(cases.sum()), round((cases * scores[f"{period}_hit_rate"]).sum()))
 
 
 def mean_return(scores: pd.DataFrame) -> float:

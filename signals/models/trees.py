@@ -99,7 +99,7 @@ class Tree:
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class BinnedFeatures:
     """Training rows, with each feature's candidate thresholds: round numbers near its quantiles.
 
     Trees grow several times faster on the few distinct values, and the threshold that a rule
@@ -111,7 +111,7 @@ class Grid:
     codes: np.ndarray  # rows x features: how many of the edges lie below the value
 
     @classmethod
-    def of(cls, X: np.ndarray, names: Sequence[str], bins: int = 16) -> "Grid":
+    def of(cls, X: np.ndarray, names: Sequence[str], bins: int = 16) -> "BinnedFeatures":
         ordered = np.sort(X.T)
         edges = ordered[:, np.arange(1, bins) * (len(X) - 1) // bins]
         spread = edges[:, -1 - len(edges.T) // 4] - edges[:, len(edges.T) // 4]

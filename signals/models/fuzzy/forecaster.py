@@ -15,7 +15,7 @@ from signals.base import Parameters
 from signals.models.fuzzy.partition import Partition, huarng_length
 from signals.models.fuzzy.sets import centre_of_gravity, mean_of_maxima, set_centres
 
-Key = tuple[int, ...]
+Antecedent = tuple[int, ...]
 _TREND_VALUES = 3
 
 
@@ -123,7 +123,7 @@ class FuzzyFit:
     settings: FuzzySettings
     partition: Partition
     second_partition: Partition | None
-    groups: dict[Key, list[int]] = field(default_factory=dict)
+    groups: dict[Antecedent, list[int]] = field(default_factory=dict)
     # Defuzzified sets, kept as they are first needed.
     _centres: dict[int, dict[int, float]] = field(default_factory=dict, repr=False)
     _maxima: dict[frozenset[int], float] = field(default_factory=dict, repr=False)
@@ -149,7 +149,7 @@ class FuzzyFit:
         forecasts = {case: self._defuzzify(*case) for case in set(cases)}
         return np.array([forecasts[case] for case in cases])
 
-    def keys(self, recent: Recent) -> list[Key]:
+    def keys(self, recent: Recent) -> list[Antecedent]:
         """The left side of each row's relation: its state, or both factors' latest states."""
         if self.second_partition is None:
             return list(zip(self.partition.states(recent.main[:, 0]).tolist()))
@@ -169,7 +169,7 @@ class FuzzyFit:
             return ((bend > 0).astype(int) - (bend < 0)).tolist()
         return [0] * len(recent.main)
 
-    def _defuzzify(self, key: Key, circumstance: Any) -> float:
+    def _defuzzify(self, key: Antecedent, circumstance: Any) -> float:
         method, group = self.settings.method, self.groups.get(key, [key[0]])
         if method in ("chen", "refined"):
             return self._mean_of_maxima(frozenset(group))

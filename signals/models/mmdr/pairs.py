@@ -17,7 +17,7 @@ _HITS, _MISSES, _AS_FIRST, _AS_SECOND = range(4)
 _EVERY_PAIR = np.uint64(2**64 - 1)
 
 
-class Scores(NamedTuple):
+class PairCounts(NamedTuple):
     """One entry for each rule."""
 
     hits: np.ndarray  # pairs that meet the premises and the conclusion
@@ -40,7 +40,7 @@ class Pairs:
         self._bits = np.zeros((len(values), -(-len(targets) // 64), len(targets)), np.uint64)
         _fill_bits(values, np.argsort(values), self._bits)
 
-    def score(self, rules: np.ndarray, min_objects: int = 0, min_z: float = np.inf) -> Scores:
+    def score(self, rules: np.ndarray, min_objects: int = 0, min_z: float = np.inf) -> PairCounts:
         """Count each row of `rules`, and given `min_z` test it against its sub-rules.
 
         The same counts serve the opposite rule, with every comparison turned round. It is
@@ -49,7 +49,7 @@ class Pairs:
         scores = np.zeros((3, len(rules)))
         work = np.empty((3, 4, self._bits.shape[2]), np.uint64)
         _score(self._bits, np.ascontiguousarray(rules), min_objects, min_z, work, scores)
-        return Scores(*scores)
+        return PairCounts(*scores)
 
 
 @intrinsic

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
-from signals.models.trees import Grid, Tree, error_bound
+from signals.models.trees import BinnedFeatures, Tree, error_bound
 
 
 def noisy_rows(seed, count=400):
@@ -32,7 +32,7 @@ def test_pruning_drops_a_split_only_when_estimated_errors_do_not_rise():
 
 def test_pruning_noise_leaves_fewer_rules_that_still_cover_every_case():
     X, y = noisy_rows(0)
-    tree = Grid.of(X, "abc").grow(y, max_depth=None, min_leaf=2)
+    tree = BinnedFeatures.of(X, "abc").grow(y, max_depth=None, min_leaf=2)
     sizes = [len(each.rules()) for each in (tree, tree.pruned(0.25), tree.pruned(0.01))]
     assert sizes[0] > sizes[1] > sizes[2] > 1
     assert tree.cases[list(tree.pruned().rules())].sum() == len(y)
@@ -51,7 +51,7 @@ def test_a_tree_read_from_sklearn_sorts_rows_as_sklearn_does():
 @pytest.mark.parametrize("seed", range(3))
 def test_the_printed_rules_select_exactly_the_cases_that_they_count(seed, criterion):
     X, y = noisy_rows(seed)
-    tree = Grid.of(X, "abc").grow(y, max_depth=4, min_leaf=5, criterion=criterion)
+    tree = BinnedFeatures.of(X, "abc").grow(y, max_depth=4, min_leaf=5, criterion=criterion)
     leaves = tree.leaves_of(X)
     for leaf, rule in tree.rules().items():
         chosen = np.ones(len(X), bool)
@@ -78,5 +78,7 @@ def test_rules_read_as_sentences_with_the_likeliest_first():
 @pytest.mark.parametrize(("label", "chance"), [(True, 0.9), (False, 0.1)])
 def test_one_class_gives_one_leaf_with_laplaces_estimate(label, chance, criterion):
     X = np.ones((8, 1))
-    tree = Grid.of(X, "a").grow(np.full(8, label), max_depth=3, min_leaf=1, criterion=criterion)
+    tree = BinnedFeatures.of(X, "a").grow(
+        np.full(8, label), max_depth=3, min_leaf=1, criterion=criterion
+    )
     assert tree.probability(X) == pytest.approx(chance)
