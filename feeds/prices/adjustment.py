@@ -1,7 +1,6 @@
 """Adjusting for splits and dividends, once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -15,15 +14,11 @@ _PLAIN_SPLIT = np.log(1.2)  # a smaller one cannot be told from an ordinary gap
 _DECISIVE_LOG_ODDS = 5
 
 
-@dataclass(frozen=True)
-class Adjusted:
-    quotes: Quotes  # with "factor" (adjusted / source's price) and "unadjusted" among its values
-    how: str
-    knows_splits: bool
+def adjusted(quotes: Quotes, splits: Sequence[Split], repairs: RepairLog) -> tuple[Quotes, str]:
+    """Scale by the adjusted close, or else by the split and dividend columns; then by `--split`.
 
-
-def adjusted(quotes: Quotes, splits: Sequence[Split], repairs: RepairLog) -> Adjusted:
-    """Scale by the adjusted close, or else by the split and dividend columns; then by `--split`."""
+    Adds "factor" (adjusted / source's price) and "unadjusted" to the values, and says how.
+    """
     listed = ones = _ones(len(quotes))
     if "split" in quotes.values:
         listed = np.where(quotes.values["split"] > 0, quotes.values["split"], 1.0)
@@ -47,8 +42,7 @@ def adjusted(quotes: Quotes, splits: Sequence[Split], repairs: RepairLog) -> Adj
         values["volume"] = quotes.values["adj_volume"] * _later(told)
     elif "volume" in quotes.values and (shown != 1).any():
         values["volume"] = _split_volume(quotes.values["volume"], shown)
-    knows_splits = bool(quotes.values.keys() & {"adj_close", "split"})
-    return Adjusted(quotes.having(**values), how, knows_splits)
+    return quotes.having(**values), how
 
 
 def _vendor_factor(quotes: Quotes, repairs: RepairLog) -> np.ndarray | None:

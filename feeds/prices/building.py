@@ -3,20 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError
-from feeds.market import BAR_COLUMNS, Market, Suspicion
+from feeds.market import BAR_COLUMNS, Market
 from feeds.options import Span, Split, match_names
 from feeds.prices import adjustment
 from feeds.prices.cleaning import repaired, usable_rows
 from feeds.prices.opens import without_stale_opens
 from feeds.prices.quotes import Prices, Quotes, RepairLog
-from feeds.prices.suspects import Suspect, find_suspects, refusal, suspect_notes
+from feeds.prices.suspects import Suspect, find_suspects, refusal, suspicions
 from feeds.wording import some, when
 
 _LARGEST_PRICE_RANGE = 1e30
@@ -39,12 +38,12 @@ def build_market(
         if not (count := span.count(quotes.stamps)):
             continue
         _check_scale(quotes)
-        result = adjustment.adjusted(quotes, told.get(raw.ticker, []), repairs)
-        quotes = without_stale_opens(repaired(result.quotes.take(slice(count)), repairs), repairs)
+        quotes, how = adjustment.adjusted(quotes, told.get(raw.ticker, []), repairs)
+        quotes = without_stale_opens(repaired(quotes.take(slice(count)), repairs), repairs)
         settled = [split.date.date() for split in told.get(raw.ticker, []) if split.ratio == 1]
-        found = find_suspects(quotes, knows_splits=result.knows_splits, vouched=vouched)
+        found = find_suspects(quotes, vouched=vouched)
         suspects += [one for one in found if pd.Timestamp(one.stamp).date() not in settled]
-        methods[result.how] += 1
+        methods[how] += 1
         columns = {name: quotes.values[name] for name in (*BAR_COLUMNS, "true_open", "unadjusted")}
         bars[raw.ticker] = pd.DatetimeIndex(quotes.stamps, name="date", copy=False), columns
     if not bars:
@@ -52,29 +51,17 @@ def build_market(
     if suspects and not allow_suspects:
         raise refusal(suspects, prices.source, len(bars))
     prices.understood["adjustment"] = "; ".join(method for method, _ in methods.most_common())
-    suspicions = _suspicions(suspects)
-    notes = [*prices.notes, *repairs.notes(), *(one.note for one in suspicions)]
+    doubts = suspicions(suspects)
+    notes = [*prices.notes, *repairs.notes(), *(one.note for one in doubts)]
     if absent := [quotes.ticker for quotes in prices.quotes if quotes.ticker not in bars]:
         notes.append(f"Left out for having no bars in these dates: {some(absent)}.")
-    return replace(_aligned(bars), source=prices.source, notes=tuple(notes), suspicions=suspicions)
-
-
-def _suspicions(suspects: Sequence[Suspect]) -> tuple[Suspicion, ...]:
-    by_ticker = groupby(suspects, lambda suspect: suspect.ticker)
-    return tuple(
-        Suspicion(ticker, tuple(suspect.stamp for suspect in found), note)
-        for (ticker, found), note in zip(by_ticker, suspect_notes(suspects), strict=True)
-    )
+    return replace(_aligned(bars), source=prices.source, notes=tuple(notes), suspicions=doubts)
 
 
 def _aligned(bars: dict[str, tuple[pd.DatetimeIndex, dict[str, np.ndarray]]]) -> Market:
     if len(bars) > 1:
-        return Market.from_bars(
-            {
-                ticker: pd.DataFrame(part, index, copy=False)
-                for ticker, (index, part) in bars.items()
-            }
-        )
+        frames = {name: pd.DataFrame(part, at, copy=False) for name, (at, part) in bars.items()}
+        return Market.from_bars(frames)
     [(index, columns)] = bars.values()
     # Only read-only arrays are copied: they are views of a table that may be the user's.
     arrays: dict[str, Any] = {

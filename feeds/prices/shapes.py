@@ -193,12 +193,10 @@ def _overlooked_prices(table: Table, roles: Roles) -> list[str]:
 def _settled(roles: Roles) -> Roles:
     """Adjusted columns stand in for quoted ones that are not there."""
     if "close" not in roles and "adj_close" in roles:
-        if "adj_open" in roles or "open" not in roles:
-            adjusted = {role: roles[f"adj_{role}"] for role in PRICES if f"adj_{role}" in roles}
-            roles = {role: name for role, name in roles.items() if role not in PRICES} | adjusted
-        else:  # opens on another scale than the only close would be false
-            roles = {role: name for role, name in roles.items() if role not in PRICES}
-            roles["close"] = roles["adj_close"]
+        adjusted = {role: roles[f"adj_{role}"] for role in PRICES if f"adj_{role}" in roles}
+        if "open" in roles and "adj_open" not in roles:  # opens on another scale would be false
+            adjusted = {"close": roles["adj_close"]}
+        roles = {role: name for role, name in roles.items() if role not in PRICES} | adjusted
     return {role: name for role, name in roles.items() if role[4:] not in ("open", "high", "low")}
 
 

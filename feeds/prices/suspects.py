@@ -14,6 +14,7 @@ import numpy as np
 
 from feeds.errors import InputError
 from feeds.intervals import DAY, Interval
+from feeds.market import Suspicion
 from feeds.prices.adjustment import nearest_ratio
 from feeds.prices.quotes import Quotes, steps
 from feeds.wording import counted, when
@@ -47,7 +48,7 @@ class Suspect:
         return f"{when(self.stamp)} {size} ({self.reason})"
 
 
-def find_suspects(quotes: Quotes, *, knows_splits: bool, vouched: bool) -> list[Suspect]:
+def find_suspects(quotes: Quotes, *, vouched: bool) -> list[Suspect]:
     """Search adjusted bars. `vouched` says that the user rules out splits."""
     close, volume = quotes.values["close"], quotes.values["volume"]
     moves, gaps = steps(close), steps(quotes.values["open"], close)
@@ -81,7 +82,7 @@ def find_suspects(quotes: Quotes, *, knows_splits: bool, vouched: bool) -> list[
                 move,
                 _volume_multiple(volume, row),
                 max(usual, _HALVED if is_slow else _OVER_4_FOR_3 if is_short else 1),
-                is_doubted=not knows_splits,
+                is_doubted=not quotes.values.keys() & {"adj_close", "split"},
                 has_gap=has_gap,
             )
         ):
@@ -145,11 +146,20 @@ def _in_words(ratio: float, joint: str = "-for-") -> str:
     return f"{fraction.numerator}{joint}{fraction.denominator}"
 
 
-def suspect_notes(suspects: Sequence[Suspect]) -> list[str]:
-    return [
-        f"Suspect prices in {ticker}: {'; '.join(map(str, found))}."
-        for ticker, found in groupby(suspects, lambda suspect: suspect.ticker)
-    ]
+def suspicions(suspects: Sequence[Suspect]) -> tuple[Suspicion, ...]:
+    """One for each ticker."""
+    return tuple(
+        Suspicion(
+            ticker,
+            tuple(suspect.stamp for suspect in found),
+            f"Suspect prices in {ticker}: {'; '.join(map(str, found))}.",
+        )
+        for ticker, found in _by_ticker(suspects).items()
+    )
+
+
+def _by_ticker(suspects: Sequence[Suspect]) -> dict[str, list[Suspect]]:
+    return {name: list(found) for name, found in groupby(suspects, lambda one: one.ticker)}
 
 
 def refusal(suspects: Sequence[Suspect], source: str, tickers: int) -> InputError:
@@ -157,19 +167,17 @@ def refusal(suspects: Sequence[Suspect], source: str, tickers: int) -> InputErro
     lines = [
         f"{source} has {counted(len(suspects), 'suspect move')}, which would falsify a result:"
     ]
-    by_ticker = {name: list(found) for name, found in groupby(suspects, lambda one: one.ticker)}
-    splits = []
+    by_ticker, splits = _by_ticker(suspects), []
     for ticker, found in by_ticker.items():
+        rest = []
         if all(suspect.ratio for suspect in found):
             splits += found
         elif len(found) > _SHOWN_FOR_A_TICKER:
             found.sort(key=lambda suspect: -_size(suspect.move))
             found, rest = found[:_SHOWN_FOR_A_TICKER], found[_SHOWN_FOR_A_TICKER:]
-            dates = " ".join(sorted(when(suspect.stamp) for suspect in rest))
-            lines += [f"  {ticker} {suspect}" for suspect in found]
-            lines.append(f"  {ticker} also on {dates}")
-            continue
         lines += [f"  {ticker} {suspect}" for suspect in found]
+        if rest:
+            lines.append(f"  {ticker} also on {' '.join(sorted(when(one.stamp) for one in rest))}")
 
     def flag(suspect: Suspect, ratio: str) -> str:
         prefix = f"{suspect.ticker}:" if tickers > 1 else ""

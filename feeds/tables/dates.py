@@ -52,6 +52,7 @@ _CLEARLY_LESS_EVEN = 0.85
 class Dates:
     stamps: pd.Series  # naive, and NaT where a cell is no date
     how: str
+    columns: tuple[str, ...] = ()  # of a table, that they were read from
 
 
 def is_date_like(text: str) -> bool:

@@ -41,7 +41,7 @@ def _kinds(rows: list[list[str]]) -> np.ndarray:
         else:
             kinds[cell] = _EMPTY if cell.lower() in numbers.MISSING else _TEXT
     if unclear:
-        are_numbers = numbers.is_number(numbers.bare(numbers.tidy(pd.Series(unclear))))
+        are_numbers = numbers.is_number(numbers.bare(pd.Series(unclear)))
         kinds |= dict(zip(unclear, np.where(are_numbers, _NUMBER, _TEXT), strict=True))
     width = max(1, *map(len, rows))
     return np.array([[kinds[cell] for cell in row] + [_EMPTY] * (width - len(row)) for row in rows])

@@ -1,7 +1,7 @@
 """Which columns date the rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 
 import pandas as pd
 
@@ -14,13 +14,7 @@ from feeds.tables.numbers import tidy
 _SAMPLE_ROWS = 2000
 
 
-@dataclass(frozen=True)
-class RowDates:
-    dates: Dates
-    columns: tuple[str, ...]
-
-
-def find_dates(frame: pd.DataFrame, date_format: str | None) -> RowDates | None:
+def find_dates(frame: pd.DataFrame, date_format: str | None) -> Dates | None:
     """The rows' dates, with the time of day if it has a column of its own."""
     by_key = {key(name): name for name in frame}
     parts = tuple(by_key[part] for part in ("year", "month", "day") if part in by_key)
@@ -76,7 +70,7 @@ def _look_like_dates(sample: pd.Series) -> bool:
     return sum(is_date_like(str(cell).strip()) for cell in cells) > 0.7 * len(cells)
 
 
-def _with_clock(frame: pd.DataFrame, dates: Dates, used: tuple[str, ...]) -> RowDates:
+def _with_clock(frame: pd.DataFrame, dates: Dates, used: tuple[str, ...]) -> Dates:
     for name in frame:
         if name in used or not (role_of(name) == "time" or name.startswith("column ")):
             continue
@@ -87,8 +81,8 @@ def _with_clock(frame: pd.DataFrame, dates: Dates, used: tuple[str, ...]) -> Row
             stamps = dates.stamps.dt.normalize() + parse_clock(_text(frame[name]))
             if (dates.stamps.dropna() != dates.stamps.dropna().dt.normalize()).any():
                 stamps = dates.stamps  # the date column has the time too
-            return RowDates(Dates(stamps, dates.how), (*used, name))
-    return RowDates(dates, used)
+            return Dates(stamps, dates.how, (*used, name))
+    return replace(dates, columns=used)
 
 
 def _is_clock(sample: pd.Series) -> bool:

@@ -109,10 +109,8 @@ def _split_delimited(
     names = distinct(names)
     final_names = rename(names, columns)
     plain = _plain_columns(rows[first:], final_names, separator)
-    blanks = {
-        "",
-        *(cell for row in rows[first:] for cell in row if cell.lower() in numbers.MISSING),
-    }
+    spellings = {cell for row in rows[first:] for cell in row}
+    blanks = {""} | {cell for cell in spellings if cell.lower() in numbers.MISSING}
     is_iso = not date_format and all(row and _ISO.fullmatch(row[0]) for row in rows[first:])
     frame = _read(
         text,

@@ -145,7 +145,8 @@ def rename(names: list[str], columns: Columns) -> list[str]:
     if not columns:
         return names
     if not isinstance(columns, Mapping):
-        parts = [part.strip() for part in _parts(columns)]
+        given = columns.split(",") if isinstance(columns, str) else columns
+        parts = [part.strip() for part in given]
         if not any("=" in part for part in parts):
             if len(parts) > len(names):
                 raise InputError(f"--columns has {len(parts)} names for {len(names)} columns.")
@@ -156,10 +157,6 @@ def rename(names: list[str], columns: Columns) -> list[str]:
         chosen.get(position, SKIP if role_of(name) in chosen.values() else name)
         for position, name in enumerate(names)
     ]
-
-
-def _parts(columns: str | Sequence[str]) -> list[str]:
-    return columns.split(",") if isinstance(columns, str) else list(columns)
 
 
 def _role(word: str) -> str:

@@ -38,8 +38,9 @@ def tidy(cells: pd.Series) -> pd.Series:
     return text.mask(text == "")
 
 
-def bare(text: pd.Series) -> pd.Series:
-    """Tidy text as digits, marks, sign and exponent alone. Words such as "null" become NaN."""
+def bare(cells: pd.Series) -> pd.Series:
+    """Text as digits, marks, sign and exponent alone. Words such as "null" become NaN."""
+    text = tidy(cells)
     text = text.mask(text.str.lower().isin(MISSING))
     if not text.str.contains(r"[^-0-9.,]|\d-$").any():
         return text

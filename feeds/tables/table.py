@@ -9,9 +9,9 @@ import pandas as pd
 
 from feeds.errors import InputError, did_you_mean
 from feeds.tables import numbers
-from feeds.tables.dates import is_date_like
+from feeds.tables.dates import Dates, is_date_like
 from feeds.tables.files import open_file
-from feeds.tables.index import RowDates, find_dates
+from feeds.tables.index import find_dates
 from feeds.tables.layout import Cells, name_columns, split_text, surplus_error
 from feeds.tables.names import Columns, distinct, role_of
 from feeds.wording import counted, printable, some
@@ -148,21 +148,21 @@ def _understand(
 
     lines = typed.index.to_numpy()
     if found:
-        index = pd.DatetimeIndex(found.dates.stamps.dropna(), copy=False, name="date")
+        index = pd.DatetimeIndex(found.stamps.dropna(), copy=False, name="date")
         typed, order = typed.set_axis(index), ""
         if not index.is_monotonic_increasing:
             order = ", newest first" if index.is_monotonic_decreasing else ", out of order"
             rows = np.arange(len(index))[:: -1 if index.is_monotonic_decreasing else 1]
             rows = rows[np.argsort(index.asi8[rows], kind="stable")]
             typed, lines = typed.take(rows), lines[rows]
-        understood["dates"] = f"{' and '.join(found.columns)}: {found.dates.how}{order}"
+        understood["dates"] = f"{' and '.join(found.columns)}: {found.how}{order}"
     else:
         typed = typed.reset_index(drop=True)
     rows_above = {label: _header_values(row, typed) for label, row in cells.header_rows.items()}
     notes += [
         f"Took the row {label[:40]!r} as a heading, since it has no date."
         for label, row in cells.header_rows.items()
-        if found and numbers.is_number(numbers.bare(numbers.tidy(row))).mean() > 0.5
+        if found and numbers.is_number(numbers.bare(row)).mean() > 0.5
     ]
     return Table(
         typed, tuple(notes), rows_above, understood, name, lines, line_word, cells.has_header,
@@ -182,7 +182,7 @@ def _type_columns(
         elif cells.dtype.kind != "O":
             typed[name] = cells
         elif _holds_numbers(name, cells):
-            typed[name], written[name] = cells, numbers.bare(numbers.tidy(cells))
+            typed[name], written[name] = cells, numbers.bare(cells)
         else:
             text = cells.astype("str").str.strip()
             typed[name] = text.mask(text == "")
@@ -211,16 +211,16 @@ def _holds_numbers(name: str, cells: pd.Series) -> bool:
     if role_of(name) == "ticker":
         return False
     present = cells.dropna()
-    sample = numbers.bare(numbers.tidy(present.iloc[:: len(present) // _SAMPLE_CELLS + 1])).dropna()
+    sample = numbers.bare(present.iloc[:: len(present) // _SAMPLE_CELLS + 1]).dropna()
     is_code = role_of(name) is None and sample.str.fullmatch(r"0\d+").any()
     return not is_code and numbers.is_number(sample).sum() * 2 >= len(sample)
 
 
 def _dated_rows(
-    frame: pd.DataFrame, typed: pd.DataFrame, found: RowDates, line_word: str, notes: list[str]
+    frame: pd.DataFrame, typed: pd.DataFrame, found: Dates, line_word: str, notes: list[str]
 ) -> pd.Series:
     """Rows without a date are dropped if they are remarks, or totals at the foot."""
-    dated = found.dates.stamps.notna()
+    dated = found.stamps.notna()
     if dated.all():
         return dated
     written = frame.loc[~dated, list(found.columns)].astype("str").fillna("")
@@ -231,7 +231,7 @@ def _dated_rows(
     if (faulty := text[has_figures & (meant_as_date | is_inside)]).size:
         raise InputError(
             f"{line_word} {faulty.index[0]} has {faulty.iloc[0][:40]!r} for a date, which does not "
-            f"fit the other rows ({found.dates.how}). Mend it, or give --date-format."
+            f"fit the other rows ({found.how}). Mend it, or give --date-format."
         )
     notes.append(
         f"Dropped {counted(len(text), 'row')} without a date ({line_word} {text.index[0]})."
