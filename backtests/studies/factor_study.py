@@ -64,10 +64,8 @@ def factors(source: StudyInput, options: FactorOptions) -> Findings:
     }
     # One row for each horizon, so that no two targets overlap.
     targets = pd.DataFrame(ahead).shift(-horizon - options.lag)[::horizon].dropna()
-    rows, first = (
-        series.index.get_indexer(targets.index),
-        round(len(targets) * (1 - options.holdout)),
-    )
+    rows = series.index.get_indexer(targets.index)
+    first = round(len(targets) * (1 - options.holdout))
     if first < _FEWEST_TRAINING_ROWS or len(rows) - first < _FEWEST_TEST_ROWS:
         needed = max(
             _FEWEST_TRAINING_ROWS / (1 - options.holdout), _FEWEST_TEST_ROWS / options.holdout

@@ -196,12 +196,11 @@ def _draw(history: pd.DataFrame, degrees: np.ndarray, figure: "Figure") -> None:
 
 
 def _draw_graph(links: np.ndarray, names: list[str], parts: list[int], figure: "Figure") -> None:
-    import networkx as nx
     from matplotlib.collections import LineCollection
 
-    network = nx.from_numpy_array(links)
-    places = np.array(list(nx.circular_layout(network).values()))
-    edges, colours = np.array(network.edges), np.array([f"C{part % 10}" for part in parts])
+    angles = np.linspace(0, 2 * np.pi, len(links), endpoint=False)
+    places = np.column_stack([np.cos(angles), np.sin(angles)])
+    edges, colours = np.argwhere(np.triu(links)), np.array([f"C{part % 10}" for part in parts])
     inside = np.equal(*np.array(parts)[edges.T])
     faint = min(0.6, 12 / len(edges) ** 0.6)
     axes = figure.subplots()

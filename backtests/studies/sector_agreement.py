@@ -13,13 +13,7 @@ from backtests.studies.result import Findings
 from feeds.errors import InputError
 from signals.mining import agreement
 from signals.mining.clustering import Linkage, Method, cluster
-from signals.mining.representations import (
-    Normalisation,
-    Reduction,
-    distances,
-    normalise,
-    reduce,
-)
+from signals.mining.representations import Normalisation, Reduction, distances, normalise, reduce
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -179,13 +173,8 @@ def _draw_precision(precision: pd.DataFrame, chance: float, figure: "Figure") ->
     axes = figure.subplots()
     for name, curve in precision.set_index("recall").items():
         width, alpha = (6, 0.3) if name == "as chosen" else (1.5, 1)
-        axes.plot(
-            curve,
-            label=name,
-            linestyle="--" if name.startswith("raw") else "-",
-            linewidth=width,
-            alpha=alpha,
-        )
+        style = "--" if name.startswith("raw") else "-"
+        axes.plot(curve, label=name, linestyle=style, linewidth=width, alpha=alpha)
     axes.axhline(chance, color="0.5", linestyle=":", label="chance")
     axes.set(xlabel="recall", ylabel="precision", ylim=(0, None))
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
