@@ -18,13 +18,6 @@ def sma(close: pd.Series, window: int) -> pd.Series:
     return _named(sma_indicator(close, window), close, window - 1, f"{window}-bar average")
 
 
-def ema(close: pd.Series, window: int) -> pd.Series:
-    """Exponential moving average, with weight 2 / (window + 1) on the latest bar."""
-    from ta.trend import ema_indicator
-
-    return _named(ema_indicator(close, window), close, window - 1, f"EMA({window})")
-
-
 def past_return(close: pd.Series, window: int = 1) -> pd.Series:
     """The return over the last `window` bars, as a fraction."""
     from ta.momentum import roc
@@ -60,16 +53,6 @@ def stochastic(bars: pd.DataFrame, window: int = 9) -> pd.Series:
     position = stoch(bars["high"], bars["low"], bars["close"], window).to_numpy()
     position = np.where(np.isfinite(position), position, 50.0)
     return _named(position, bars["close"], window - 1, f"stochastic %K({window})")
-
-
-def atr(bars: pd.DataFrame, window: int = 14) -> pd.Series:
-    """Wilder's average true range, in units of price."""
-    from ta.volatility import average_true_range
-
-    high, low, close = bars["high"], bars["low"], bars["close"]
-    # ta raises an IndexError on less than one window.
-    ranges = average_true_range(high, low, close, window) if len(bars) >= window else close
-    return _named(ranges, close, window - 1, f"ATR({window})")
 
 
 def volume_ratio(volume: pd.Series, window: int = 20) -> pd.Series:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from signals.mining.networks import fit_network
+from signals.models.network import fit_network
 
 RECALLS = np.linspace(0.1, 1, 10)
 _FOLDS = 5

@@ -1,8 +1,8 @@
 """Groups stocks, and tests whether the groups last. Each row is one stock."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -42,7 +42,10 @@ def cluster(rows: np.ndarray, method: Method, count: int | None, seed: int = 0) 
     if method == "chaotic":
         return _by_size(chaotic_clusters(correlations(rows), seed=seed))
     apart = distances(rows)
-    split = _splitter(rows, apart, method, seed)
+    if method == "kmeans":
+        split = partial(_k_means, rows, seed=seed)
+    else:
+        split = partial(hierarchy.fcluster, merge_tree(apart, method), criterion="maxclust")
     if count is not None:
         return _by_size(split(min(count, len(rows))))
     counts = range(2, max(2, min(_MOST_CLUSTERS_TRIED, len(rows) - 1)) + 1)
@@ -94,15 +97,6 @@ def persistence(clusters: np.ndarray, later_returns: np.ndarray, seed: int = 0) 
     dealt = np.array([mean_within(random.permutation(clusters)) for _ in range(_SHUFFLES)])
     matches = np.count_nonzero(dealt >= within - 1e-6)
     return Persistence(within, mean_within(clusters * 0), (matches + 1) / (_SHUFFLES + 1))
-
-
-def _splitter(
-    rows: np.ndarray, apart: np.ndarray, method: Literal[Linkage, "kmeans"], seed: int
-) -> Callable[[int], np.ndarray]:
-    if method == "kmeans":
-        return lambda count: _k_means(rows, count, seed)
-    tree = merge_tree(apart, method)
-    return lambda count: hierarchy.fcluster(tree, count, "maxclust")
 
 
 def _k_means(rows: np.ndarray, count: int, seed: int) -> np.ndarray:

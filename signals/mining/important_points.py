@@ -44,10 +44,6 @@ class PointTree:
         self.bar_width = bar_width
         self._winners: dict[tuple[int, int], ImportantPoint] = {}
 
-    @property
-    def segments_searched(self) -> int:
-        return len(self._winners)
-
     def append(self, value: float) -> None:
         self.values = np.append(self.values, value)
 

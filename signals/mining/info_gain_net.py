@@ -11,11 +11,10 @@ from pydantic import Field
 from feeds.market import BAR_COLUMNS
 from signals import indicators
 from signals.mining.information import quantile_gains
-from signals.mining.networks import fit_network
 from signals.mining.regression import linear_forecast
 from signals.model import Model
 from signals.models.labels import forward_return
-from signals.models.network import Scaler
+from signals.models.network import Scaler, fit_network
 from signals.models.scorecard import HitCount, mean_return, pooled, score
 
 Learner = Literal["classification", "level", "probabilistic", "generalised_regression", "linear"]
@@ -101,12 +100,9 @@ class InfoGainNet(Model):
         later, returns = fitted.standardised(X), y.to_numpy(float)
         rows = []
         for name, rises in learners.items():
-            training, held = (
-                HitCount.of(fitted.returns[rises(fitted.inputs)] > 0),
-                returns[rises(later)],
-            )
+            training = HitCount.of(fitted.returns[rises(fitted.inputs)] > 0)
             says = "traded" if name == _in_words(self.learner) else "baseline"
-            rows.append(score(name, says, training, held > 0, held))
+            rows.append(score(name, says, training, returns[rises(later)]))
         return pd.DataFrame(rows)
 
     def summarise(self, assessments: pd.DataFrame) -> str:

@@ -75,9 +75,8 @@ def choose_lags(log_prices: np.ndarray, follows: np.ndarray, most: int) -> int:
     def bic(lags: int) -> float:
         used = X[:, : 2 + 2 * lags]
         residuals = changes - used @ np.linalg.lstsq(used, changes)[0]
-        return len(rows) * np.linalg.slogdet(residuals.T @ residuals)[1] + 4 * lags * np.log(
-            len(rows)
-        )
+        misfit = len(rows) * np.linalg.slogdet(residuals.T @ residuals)[1]
+        return misfit + 4 * lags * np.log(len(rows))
 
     return min(range(1, most + 1), key=bic)
 
@@ -131,7 +130,6 @@ def _cointegration_p(log_prices: np.ndarray, rows: np.ndarray, lags: int) -> flo
     from statsmodels.tsa.adfvalues import mackinnonp
 
     gap = log_prices[:, 0] - np.polyfit(log_prices[:, 1], log_prices[:, 0], 1)[0] * log_prices[:, 1]
-    changes = np.diff(gap, prepend=np.nan)
-    lagged = [changes[rows - lag] for lag in range(1, lags + 1)]
-    fit = OLS(changes[rows], np.column_stack([gap[rows - 1] - gap.mean(), *lagged])).fit()
+    changes, X = _design(gap[:, None], np.ones(1), rows, lags)
+    fit = OLS(changes[:, 0], X[:, 1:]).fit()
     return float(mackinnonp(fit.tvalues[0], regression="c", N=2))

@@ -32,7 +32,9 @@ def normalise(rows: np.ndarray, how: Normalisation, window: int = 15) -> np.ndar
     if how == "global":
         return unit_rows(rows)
     if how == "piecewise":
-        return np.hstack([unit_rows(block) for block in _blocks(rows, window)])
+        # A last block under half the window joins the one before, or its noise would be blown up.
+        cuts = list(range(window, rows.shape[1] - (window - 1) // 2, window))
+        return np.hstack([unit_rows(block) for block in np.split(rows, cuts, axis=1)])
     if how == "by_date":
         return unit_rows(rows.T).T
     return rows
@@ -48,9 +50,8 @@ def reduce(rows: np.ndarray, how: Reduction, dimensions: int) -> np.ndarray:
         blocks = np.array_split(rows, dimensions, axis=1)
         return np.column_stack([block.mean(axis=1) for block in blocks])
     terms = np.fft.rfft(rows, axis=1, norm="ortho")
-    waves = np.ascontiguousarray(terms[:, 1:] * 2**0.5).view(
-        float
-    )  # each stands for its mirror too
+    # Each wave stands for its mirror too.
+    waves = np.ascontiguousarray(terms[:, 1:] * 2**0.5).view(float)
     return np.hstack([terms[:, :1].real, waves])[:, :dimensions]
 
 
@@ -70,9 +71,3 @@ def distances(rows: np.ndarray) -> np.ndarray:
     squared *= -2
     squared += np.add.outer(lengths, lengths)
     return np.sqrt(squared.clip(0, out=squared), out=squared)
-
-
-def _blocks(rows: np.ndarray, window: int) -> list[np.ndarray]:
-    """A last block under half the window joins the one before, or its noise would be blown up."""
-    cuts = range(window, rows.shape[1] - (window - 1) // 2, window)
-    return np.split(rows, list(cuts), axis=1)

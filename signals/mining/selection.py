@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from signals.mining.networks import fit_network
 from signals.mining.regression import against_the_mean
 from signals.mining.representations import correlations
+from signals.models.network import fit_network
 
 SubsetSearch = Literal["forward", "backward", "genetic"]
 Subset = frozenset[int]

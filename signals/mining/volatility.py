@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from arch.univariate import EGARCH, FIGARCH, GARCH, EWMAVariance, ZeroMean
 
-from signals.mining.networks import fit_network
 from signals.mining.regression import chance_of_mean
+from signals.models.network import fit_network
 
 CONSTANT, TRAILING = "constant", "trailing"
 _EWMA_DECAY = 0.94
@@ -62,9 +62,8 @@ def forecast_volatility(
     }
     for name, process in processes.items():
         with warnings.catch_warnings(action="ignore"):
-            fit = ZeroMean(shocks[:train_bars], volatility=process, rescale=False).fit(
-                disp="off", show_warning=False
-            )
+            past = ZeroMean(shocks[:train_bars], volatility=process, rescale=False)
+            fit = past.fit(disp="off", show_warning=False)
             if not np.isfinite(fit.params).all() or (len(fit.params) and fit.convergence_flag):
                 failed.append(name)
                 continue
@@ -101,13 +100,8 @@ def score_forecasts(forecasts: Forecasts, horizon: int) -> pd.DataFrame:
     logs, outcome = np.log(models), np.log(actual)
     together = (logs - logs.mean()).mul(outcome - outcome.mean(), axis=0)
     gains = losses.rsub(losses[CONSTANT], axis=0)
-    chance = pd.Series(
-        {
-            name: 2
-            * min(chance_of_mean(each[name].to_numpy(), 2 * horizon) for each in (gains, together))
-            for name in models
-        }
-    )
+    tests = [each.apply(chance_of_mean, raw=True, lags=2 * horizon) for each in (gains, together)]
+    chance = 2 * np.minimum(*tests)
     chance = chance.where(gains.mean() > _LEAST_GAIN * losses[CONSTANT].mean(), 1.0)
     scores = {
         "mae": errors.abs().mean(),

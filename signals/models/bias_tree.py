@@ -1,19 +1,18 @@
 """The two-layer bias decision tree, after Wang and Chan (2006)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
-from typing import Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
 from signals import indicators
-from signals.models.bias_nodes import GaussianNode, LayerClassifier, LayerLearner
 from signals.models.labels import ForwardModel, forward_return
 from signals.models.scorecard import HitCount, mean_return, percent, pooled, score, score_leaves
-from signals.models.trees import BinnedFeatures, Tree
+from signals.models.trees import STAY_OUT, BinnedFeatures, Tree
 
 _FIRST_LAYER = f"layer 1's chance{indicators.PERCENT}"
 _BUYS, _ANY_BAR = "both layers pass", "any bar"
@@ -21,6 +20,61 @@ _NO_CASES = HitCount(0, 0)
 _TUNING_GRID = (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
 _TUNING_SHARE = 0.3
 _TUNING_BUYS = 30
+
+
+class LayerClassifier(Protocol):
+    def probability(self, X: np.ndarray) -> np.ndarray:
+        """Each row's posterior chance of the favourable class."""
+
+
+# Fits a node on the chosen rows of one training set.
+LayerLearner = Callable[[np.ndarray], LayerClassifier]
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianNode:
+    """Bayes' rule with a normal density for each class, on standardised features."""
+
+    names: tuple[str, ...]
+    centre: np.ndarray
+    scale: np.ndarray
+    prior: float
+    densities: Any  # None if a class had too few rows to estimate one; the prior then stands
+
+    @classmethod
+    def fit(
+        cls, X: np.ndarray, y: np.ndarray, names: Sequence[str], shrinkage: float
+    ) -> "GaussianNode":
+        from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+
+        centre, scale, hits = X.mean(axis=0), X.std(axis=0), int(y.sum())
+        scale[scale < 1e-9] = np.inf  # a feature that never varied says nothing
+        densities = None
+        if min(hits, len(y) - hits) > X.shape[1]:
+            densities = QuadraticDiscriminantAnalysis(reg_param=shrinkage, tol=0.0)
+            densities.fit((X - centre) / scale, y)
+        return cls(tuple(names), centre, scale, (hits + 1) / (len(y) + 2), densities)
+
+    def probability(self, X: np.ndarray) -> np.ndarray:
+        if self.densities is None or not len(X):
+            return np.full(len(X), self.prior)
+        return self.densities.predict_proba((X - self.centre) / self.scale)[:, 1]
+
+    def describe(self, yes: str) -> list[str]:
+        """The class means of the features that differ most between the classes."""
+        if self.densities is None:
+            return [f"Too few cases of one class to tell them apart: {yes} {self.prior:.0%}."]
+        lines = []
+        means = self.densities.means_
+        for column in np.argsort(-np.abs(means[1] - means[0]), kind="stable")[:4]:
+            if np.isfinite(scale := self.scale[column]):
+                name, unit = indicators.name_and_unit(self.names[column])
+                low, high = self.centre[column] + scale * means[:, column]
+                lines.append(
+                    f"{name} averaged {high:.3g}{unit} where it {yes}, "
+                    f"and {low:.3g}{unit} where it did not"
+                )
+        return lines
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,20 +200,19 @@ class BiasTree(ForwardModel):
     def assess(self, fitted: BiasFit, X: pd.DataFrame, y: pd.Series) -> pd.DataFrame:
         """A hit is a rise, except in layer 2's rules, where it is a gain above `min_gain`."""
         values, returns = X.to_numpy(float), y.to_numpy(float)
-        rose, bought = returns > 0, fitted.buys(values)
         rows = [
-            score(_BUYS, "buy", fitted.bought, rose[bought], returns[bought]),
-            score(_ANY_BAR, "baseline", fitted.overall, rose, returns),
+            score(_BUYS, "buy", fitted.bought, returns[fitted.buys(values)]),
+            score(_ANY_BAR, "baseline", fitted.overall, returns),
         ]
         if isinstance(fitted.up, Tree):
-            says = _verdicts(fitted.up.posterior, fitted.up_threshold, "pass", "layer 1: ")
-            rows += score_leaves(fitted.up, says, values, rose, returns)
+            leaves = score_leaves(fitted.up, fitted.up_threshold, "pass", values, returns, 0.0)
+            rows += [row | {"says": f"layer 1: {row['says']}"} for row in leaves]
         if isinstance(fitted.buy, Tree):
             up, _ = fitted.chances(values)
             passed = up >= fitted.up_threshold
-            says = _verdicts(fitted.buy.posterior, fitted.buy_threshold, "buy", "layer 2: ")
-            inputs, gains = _with_chance(values, up)[passed], returns[passed]
-            rows += score_leaves(fitted.buy, says, inputs, gains > fitted.min_gain, gains)
+            later = _with_chance(values, up)[passed], returns[passed], fitted.min_gain
+            leaves = score_leaves(fitted.buy, fitted.buy_threshold, "buy", *later)
+            rows += [row | {"says": f"layer 2: {row['says']}"} for row in leaves]
         return pd.DataFrame(rows)
 
     def summarise(self, assessments: pd.DataFrame) -> str:
@@ -230,25 +283,17 @@ def _with_chance(X: np.ndarray, chance: np.ndarray) -> np.ndarray:
     return np.column_stack([X, 100 * chance])
 
 
-def _verdicts(chances: np.ndarray, threshold: float, yes: str, prefix: str = "") -> np.ndarray:
-    return np.where(chances >= threshold, prefix + yes, prefix + "stay out")
-
-
-def _leaf_rules(tree: Tree, threshold: float, yes: str, outcome: str) -> dict[int, str]:
-    return tree.sentences(_verdicts(tree.posterior, threshold, yes), outcome)
-
-
 def _describe(node: LayerClassifier, threshold: float, yes: str, outcome: str) -> list[str]:
     if isinstance(node, Tree):
-        return list(_leaf_rules(node, threshold, yes, outcome).values())
-    return node.describe(outcome, "did not") if isinstance(node, GaussianNode) else []
+        return list(node.sentences(threshold, yes, outcome).values())
+    return node.describe(outcome) if isinstance(node, GaussianNode) else []
 
 
 def _reason(
     node: LayerClassifier, row: np.ndarray, threshold: float, yes: str, outcome: str
 ) -> str:
     if isinstance(node, Tree):
-        return _leaf_rules(node, threshold, yes, outcome)[node.leaves_of(row)[0]]
-    chance = node.probability(row)
-    says = _verdicts(chance, threshold, yes)[0]
-    return f"a chance of {chance[0]:.0%} where {threshold:.0%} is needed -> {says}"
+        return node.sentences(threshold, yes, outcome)[node.leaves_of(row)[0]]
+    chance = node.probability(row)[0]
+    says = yes if chance >= threshold else STAY_OUT
+    return f"a chance of {chance:.0%} where {threshold:.0%} is needed -> {says}"

@@ -127,9 +127,10 @@ class BPNet(ForwardModel):
             name, unit = indicators.name_and_unit(fitted.names[column])
             centre, scale = fitted.inputs.centre[column], fitted.inputs.scale[column]
             if scale:
+                moves = "rises" if swings[column] > 0 else "falls"
                 lines.append(
                     f"{name} from {centre - scale:.3g}{unit} to {centre + scale:.3g}{unit} -> "
-                    f"the forecast {_moves(swings[column])}"
+                    f"the forecast {moves} by {percent(abs(swings[column]))}"
                 )
         return "\n".join(lines)
 
@@ -155,14 +156,8 @@ class BPNet(ForwardModel):
         """
         training = _measures(fitted, *fitted.training)
         later = _measures(fitted, fitted.inputs.standardise(X.to_numpy(float)), y.to_numpy(float))
-        return pd.DataFrame(
-            {
-                "measure": list(training),
-                "training": list(training.values()),
-                "later": list(later.values()),
-                "later_cases": len(y),
-            }
-        )
+        table = pd.DataFrame({"training": training, "later": later, "later_cases": len(y)})
+        return table.reset_index(names="measure")
 
     def summarise(self, assessments: pd.DataFrame) -> str:
         cases, measure = assessments["later_cases"], assessments["measure"]
@@ -207,7 +202,3 @@ def _measures(
         _IMPORTANCE + indicators.name_and_unit(name)[0]: value
         for name, value in zip(fitted.names, importance, strict=True)
     }
-
-
-def _moves(change: float) -> str:
-    return f"{'rises' if change > 0 else 'falls'} by {percent(abs(change))}"

@@ -29,12 +29,6 @@ class Screen:
     columns: np.ndarray
     threshold: float
 
-    def approves(self, features: np.ndarray) -> np.ndarray:
-        return self.tree.probability(features[:, self.columns]) >= self.threshold
-
-    def verdicts(self) -> np.ndarray:
-        return np.where(self.tree.posterior >= self.threshold, "buy", "stay out")
-
 
 @dataclass(frozen=True, eq=False)
 class FilterFit:
@@ -146,15 +140,14 @@ class FilterTree(Filter, ForwardModel):
         """A hit is an effective trade. Rules count pooled points too; the totals do not."""
         values, returns = X.to_numpy(float), y.to_numpy(float)
         offered, taken = values[:, _BUYING_POINT] == 1, _taken(fitted.screen, values)
-        effective = returns > self.min_gain
         rows = [
-            score(_TAKEN, "buy", fitted.taken, effective[taken], returns[taken]),
-            score(_ALL, "baseline", fitted.offered, effective[offered], returns[offered]),
+            score(_TAKEN, "buy", fitted.taken, returns[taken], self.min_gain),
+            score(_ALL, "baseline", fitted.offered, returns[offered], self.min_gain),
         ]
         if (screen := fitted.screen) is not None:
             points = values[:, _TRAINING_POINT] == 1
-            later = values[points][:, screen.columns], effective[points], returns[points]
-            rows += score_leaves(screen.tree, screen.verdicts(), *later)
+            later = values[points][:, screen.columns], returns[points], self.min_gain
+            rows += score_leaves(screen.tree, screen.threshold, "buy", *later)
         return pd.DataFrame(rows)
 
     def summarise(self, assessments: pd.DataFrame) -> str:
@@ -191,14 +184,17 @@ class FilterTree(Filter, ForwardModel):
         return Screen(tree.pruned(self.confidence), columns, float(threshold))
 
     def _sentences(self, screen: Screen) -> dict[int, str]:
-        return screen.tree.sentences(screen.verdicts(), f"gained over {percent(self.min_gain)}")
+        return screen.tree.sentences(
+            screen.threshold, "buy", f"gained over {percent(self.min_gain)}"
+        )
 
 
 def _taken(screen: Screen | None, features: np.ndarray) -> np.ndarray:
     """The rows that are buying points and pass the screen."""
     if screen is None:
         return np.zeros(len(features), bool)
-    return (features[:, _BUYING_POINT] == 1) & screen.approves(features)
+    chances = screen.tree.probability(features[:, screen.columns])
+    return (features[:, _BUYING_POINT] == 1) & (chances >= screen.threshold)
 
 
 def _entries(held: np.ndarray) -> np.ndarray:

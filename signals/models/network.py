@@ -1,4 +1,4 @@
-"""Small back-propagation networks, trained by scikit-learn and averaged."""
+"""The small networks of the models and the studies, trained by scikit-learn."""
 
 import warnings
 from dataclasses import dataclass
@@ -42,6 +42,38 @@ class Network:
     def predict(self, X: np.ndarray) -> np.ndarray:
         hidden = np.tanh(X @ self.hidden_weights + self.hidden_bias)
         return (hidden @ self.output_weights + self.output_bias)[:, 0]
+
+
+def fit_network(
+    X: np.ndarray,
+    y: np.ndarray,
+    *,
+    classify: bool,
+    decay: float,
+    hidden: int = 10,
+    iterations: int = 100,
+    seed: int = 0,
+) -> Any:
+    """One layer of sigmoid units on standardised inputs. Scale a numeric target to about 1.
+
+    Weight decay and a fixed budget stand in for early stopping, because scikit-learn would
+    validate on a shuffled split, into which overlapping labels leak.
+    """
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.neural_network import MLPClassifier, MLPRegressor
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    network = (MLPClassifier if classify else MLPRegressor)(
+        hidden_layer_sizes=(hidden,),
+        activation="logistic",
+        solver="lbfgs",
+        alpha=decay,
+        max_iter=iterations,
+        random_state=seed,
+    )
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return make_pipeline(StandardScaler(), network).fit(X, y)
 
 
 def train(

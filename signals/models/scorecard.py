@@ -34,36 +34,30 @@ def percent(fraction: float) -> str:
 
 
 def score(
-    rule: str, says: str, training: HitCount, outcomes: np.ndarray, returns: np.ndarray
+    rule: str, says: str, training: HitCount, returns: np.ndarray, min_gain: float = 0.0
 ) -> dict[str, Any]:
-    """One row of an `assess` table. `outcomes` and `returns` are those of the later cases."""
-    later = HitCount.of(outcomes)
+    """One row of an `assess` table. `returns` came later; a hit is one above `min_gain`."""
     return {
         "rule": rule,
         "says": says,
         "training_cases": training.cases,
         "training_hit_rate": training.rate,
-        "later_cases": later.cases,
-        "later_hit_rate": later.rate,
+        "later_cases": len(returns),
+        "later_hit_rate": HitCount.of(returns > min_gain).rate,
         "later_mean_return": returns.mean() if len(returns) else np.nan,
     }
 
 
 def score_leaves(
-    tree: Tree, verdicts: np.ndarray, X: np.ndarray, outcomes: np.ndarray, returns: np.ndarray
+    tree: Tree, threshold: float, yes: str, X: np.ndarray, returns: np.ndarray, min_gain: float
 ) -> list[dict[str, Any]]:
-    """A row for each leaf. `verdicts` says what each node does; the other arrays came later."""
-    leaves = tree.leaves_of(X)
-    return [
-        score(
-            rule,
-            str(verdicts[leaf]),
-            HitCount(int(tree.cases[leaf]), int(tree.hits[leaf])),
-            outcomes[leaves == leaf],
-            returns[leaves == leaf],
-        )
-        for leaf, rule in tree.rules().items()
-    ]
+    """A row for each leaf, on the later rows `X` and their `returns`."""
+    leaves, rows = tree.leaves_of(X), []
+    for leaf, rule in tree.rules().items():
+        training = HitCount(int(tree.cases[leaf]), int(tree.hits[leaf]))
+        says = tree.verdict(leaf, threshold, yes)
+        rows.append(score(rule, says, training, returns[leaves == leaf], min_gain))
+    return rows
 
 
 def pooled(scores: pd.DataFrame, period: str) -> HitCount:

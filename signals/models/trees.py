@@ -9,6 +9,7 @@ import numpy as np
 
 from signals.indicators import name_and_unit
 
+STAY_OUT = "stay out"
 _LEAF = -1
 
 
@@ -78,10 +79,14 @@ class Tree:
             for leaf, spans in paths
         }
 
-    def sentences(self, verdicts: np.ndarray, outcome: str) -> dict[int, str]:
-        """Each leaf as "RSI(14) <= 31 -> buy: 64% of 85 cases rose", given each node's verdict."""
+    def verdict(self, leaf: int, threshold: float, yes: str) -> str:
+        """`yes` if the leaf's chance reaches the threshold."""
+        return yes if self.posterior[leaf] >= threshold else STAY_OUT
+
+    def sentences(self, threshold: float, yes: str, outcome: str) -> dict[int, str]:
+        """Each leaf as "RSI(14) <= 31 -> buy: 64% of 85 cases rose"."""
         return {
-            leaf: f"{rule} -> {verdicts[leaf]}: "
+            leaf: f"{rule} -> {self.verdict(leaf, threshold, yes)}: "
             f"{self.hits[leaf] / self.cases[leaf]:.0%} of {self.cases[leaf]:,} cases {outcome}"
             for leaf, rule in self.rules().items()
         }

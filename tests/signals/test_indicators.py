@@ -8,13 +8,11 @@ from signals import indicators
 # Each indicator, with the rows of warm-up that a window of 10 needs and its value on flat bars.
 INDICATORS = {
     "sma": (lambda bars: indicators.sma(bars.close, 10), 9, 50),
-    "ema": (lambda bars: indicators.ema(bars.close, 10), 9, 50),
     "past_return": (lambda bars: indicators.past_return(bars.close, 10), 10, 0),
     "average_gap": (lambda bars: indicators.average_gap(bars.close, 10), 9, 0),
     "volatility": (lambda bars: indicators.volatility(bars.close, 10), 10, 0),
     "rsi": (lambda bars: indicators.rsi(bars.close, 10), 10, 50),
     "stochastic": (lambda bars: indicators.stochastic(bars, 10), 9, 50),
-    "atr": (lambda bars: indicators.atr(bars, 10), 9, 0),
     "volume_ratio": (lambda bars: indicators.volume_ratio(bars.volume, 10), 9, 1),
 }
 
@@ -40,13 +38,11 @@ def test_values_worked_by_hand():
     close = pd.Series([10.0, 12.0, 11.0, 13.0])
     bars = pd.DataFrame({"high": close + 1, "low": close - 1, "close": close})
     assert indicators.sma(close, 3).iloc[-1] == 12
-    assert indicators.ema(close, 3).iloc[-1] == 12  # 10, 11, 11, 12
     assert indicators.past_return(close, 3).iloc[-1] == pytest.approx(0.3)
     assert indicators.average_gap(close, 3).iloc[-1] == pytest.approx(1 / 12)
     assert indicators.volatility(close, 2).iloc[-1] == pytest.approx((2 / 11 + 1 / 12) / 2**0.5)
     assert indicators.rsi(close, 2).iloc[-1] == pytest.approx(100 * 1.25 / (1.25 + 0.25))
     assert indicators.stochastic(bars, 3).iloc[-1] == 75  # 13 between 10 and 14
-    assert indicators.atr(bars, 2).iloc[-1] == 2.625  # true ranges 2, 3, 2, 3
     assert indicators.volume_ratio(close, 2).iloc[-1] == pytest.approx(13 / 12)
 
 

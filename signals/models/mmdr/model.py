@@ -17,7 +17,7 @@ from signals.models.mmdr import wording
 from signals.models.mmdr.forecast import Bounds, RuleSet
 from signals.models.mmdr.objects import DAYS, patterns_of, spaced, week_terms
 from signals.models.mmdr.pairs import Pairs
-from signals.models.mmdr.search import Rule, find_rules
+from signals.models.mmdr.search import find_rules
 
 # The features start with these two columns; the terms follow.
 _PATTERN, _BAR, _TERMS = 0, 1, slice(2, None)
@@ -94,10 +94,18 @@ class MMDR(Model):
         return forward_return(bars.close, self.horizon)
 
     def fit(self, X: pd.DataFrame, y: pd.Series) -> Regularities:
-        by_pattern = {
-            pattern: RuleSet(terms, targets, self._search(terms, targets))
-            for pattern, terms, targets in self._objects(X, y, self.min_objects)
-        }
+        by_pattern = {}
+        for pattern, terms, targets in self._objects(X, y, self.min_objects):
+            rules = find_rules(
+                terms,
+                targets,
+                max_depth=self.max_depth,
+                significance=self.significance,
+                min_objects=self.min_objects,
+                min_probability=self.min_probability,
+                max_parents=self.max_parents,
+            )
+            by_pattern[pattern] = RuleSet(terms, targets, rules)
         return Regularities(list(map(str, X.columns.tolist()[_TERMS])), by_pattern, (X, y))
 
     def decide(self, fitted: Regularities, X: pd.DataFrame) -> np.ndarray:
@@ -164,17 +172,6 @@ class MMDR(Model):
             if len(rows) >= at_least:
                 rows = rows[np.argsort(targets[rows], kind="stable")]
                 yield int(pattern), values[rows, _TERMS], targets[rows]
-
-    def _search(self, terms: np.ndarray, targets: np.ndarray) -> list[Rule]:
-        return find_rules(
-            terms,
-            targets,
-            max_depth=self.max_depth,
-            significance=self.significance,
-            min_objects=self.min_objects,
-            min_probability=self.min_probability,
-            max_parents=self.max_parents,
-        )
 
     def _bounds(self, fitted: Regularities, X: pd.DataFrame) -> Bounds:
         values, bounds = X.to_numpy(), Bounds.open(len(X))

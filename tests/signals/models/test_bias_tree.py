@@ -8,8 +8,7 @@ from scipy.stats import multivariate_normal
 from feeds.simulator import simulate_bars
 from signals import BiasTree
 from signals.model import walk_forward
-from signals.models.bias_nodes import GaussianNode
-from signals.models.bias_tree import purged_folds
+from signals.models.bias_tree import GaussianNode, purged_folds
 
 NODES = ["tree", "gaussian"]
 

@@ -67,7 +67,7 @@ def test_the_printed_rules_select_exactly_the_cases_that_they_count(seed, criter
 
 
 def test_rules_read_as_sentences_with_the_likeliest_first():
-    sentences = stump((15, 85), (3, 54)).sentences(np.array(["", "stay out", "buy"]), "rose")
+    sentences = stump((15, 85), (3, 54)).sentences(0.5, "buy", "rose")
     assert list(sentences.values()) == [
         "20-bar return > -4% -> buy: 64% of 85 cases rose",
         "20-bar return <= -4% -> stay out: 20% of 15 cases rose",
