@@ -8,7 +8,12 @@ _ROUNDING = 1e-12
 
 
 def moving_average(prices: np.ndarray, window: int) -> np.ndarray:
-    """The mean of the last `window` prices, which must have no NaN. NaN until there are enough."""
+    """The mean of the last `window` of the `prices`, which must have no NaN. NaN before that.
+
+    Example:
+        from signals.averages import moving_average
+        moving_average([10, 12, 11, 13], 2)  # nan, 11, 11.5, 12
+    """
     if window < 1:
         raise ValueError(f"A moving average needs a window of 1 or more, not {window}.")
     values = np.array(prices, float)
@@ -19,7 +24,13 @@ def moving_average(prices: np.ndarray, window: int) -> np.ndarray:
 
 @compiled
 def side_of(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """1 where `one` is above `other`, -1 below, 0 if only rounding parts them; NaN stays NaN."""
+    """1 where `one` is above `other`, -1 below, 0 if only rounding parts them; NaN stays NaN.
+
+    Example:
+        import numpy as np
+        from signals.averages import side_of
+        side_of(np.array([1.0, 2.0, 3.0]), np.full(3, 2.0))  # -1, 0, 1
+    """
     if len(one) != len(other):
         raise ValueError("side_of needs two arrays of the same length.")
     sides = np.empty(len(one))

@@ -11,7 +11,14 @@ from signals.targets import ticker_targets
 
 
 class Vote(Signal):
-    """Long when enough voters are long, short when enough are short, and otherwise flat."""
+    """Long when enough voters are long, short when enough are short, and otherwise flat.
+
+    Example:
+        from feeds import load_market
+        from signals import FilterRule, Vote
+        voters = [FilterRule(filter_size=size) for size in (0.02, 0.05, 0.1)]
+        targets = Vote(voters=voters).generate(load_market("MSFT").bars())
+    """
 
     voters: tuple[Signal, ...] = Field(min_length=1, description="the signals that vote")
     needed: int | None = Field(None, ge=1, description="votes needed; none is a majority")

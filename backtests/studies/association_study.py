@@ -45,6 +45,15 @@ class AssociationOptions(StudyOptions):
 
 @study(takes_labels=True)
 def associations(source: StudyInput, options: AssociationOptions) -> Findings:
+    """Find the rises and falls that come together or in turn, and test them on later dates.
+
+    `data` is tickers' prices. With `labels`, the rules are between an index of each label.
+    Parameters go in as keyword `options`, or in `params`.
+
+    Example:
+        import backtests
+        rules = backtests.studies.associations("MSFT", period="month").tables["lagged_rules"]
+    """
     changes = _changes(source, options)
     premises = options.max_premises or (2 if changes.shape[1] <= _MOST_SERIES_FOR_PAIRS else 1)
     check_size(changes.shape[1], premises)

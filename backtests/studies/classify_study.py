@@ -52,6 +52,17 @@ class ClassifyOptions(StudyOptions):
 
 @study(takes_labels=True)
 def classify(source: StudyInput, options: ClassifyOptions) -> Findings:
+    """Learn which columns tell one class of rows from the rest, and score that on unseen rows.
+
+    `data` is a table with a column for the class. `labels` gives text values their parents.
+    Parameters go in as keyword `options`, or in `params`.
+
+    Example:
+        import backtests
+        import pandas as pd
+        firms = pd.DataFrame({"debt": [n / 7 for n in range(60)], "bankrupt": [0] * 40 + [1] * 20})
+        rules = backtests.studies.classify(firms, folds=3).tables["rules"]
+    """
     table, classes, groups, positive = _cases(source, options)
     how = Learning(
         options.attributes, options.max_depth, options.min_leaf, options.rounds, options.seed

@@ -46,6 +46,16 @@ class ClusterOptions(StudyOptions):
 
 @study(takes_labels=True)
 def clusters(source: StudyInput, options: ClusterOptions) -> Findings:
+    """Group the stocks that move together, and test whether the groups last.
+
+    `data` is the prices of 4 tickers or more. `labels` gives each a sector to compare with.
+    Parameters go in as keyword `options`, or in `params`.
+
+    Example:
+        import backtests
+        from feeds import simulate_market
+        members = backtests.studies.clusters(simulate_market(300, 12), clusters=3).tables["members"]
+    """
     prices = source.balanced(source.prices(options.price, least=4), least=4, least_rows=40)
     labels = source.labels_for(prices.columns, options.label_column)
     returns = np.diff(np.log(prices.to_numpy()), axis=0).T

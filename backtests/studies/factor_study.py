@@ -55,6 +55,16 @@ class FactorOptions(StudyOptions):
 
 @study()
 def factors(source: StudyInput, options: FactorOptions) -> Findings:
+    """Find the few factors behind many series, and test their forecasts of return and volatility.
+
+    `data` is monthly or quarterly tables, or the prices of 3 tickers or more. It takes no `labels`.
+    Parameters go in as keyword `options`, or in `params`.
+
+    Example:
+        import backtests
+        from feeds import simulate_market
+        print(backtests.studies.factors(simulate_market(2000, 9), horizon=1).headline)
+    """
     panel = load_panel(source, options)
     series = panel.series
     horizon = options.horizon or (3 if panel.period == "month" else 1)

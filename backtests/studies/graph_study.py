@@ -35,6 +35,15 @@ class GraphOptions(StudyOptions):
 
 @study(takes_labels=True)
 def graph(source: StudyInput, options: GraphOptions) -> Findings:
+    """Link the stocks that are correlated, and follow the cliques of that graph through time.
+
+    `data` is the prices of 3 tickers or more. `labels` gives each a sector, to name the cliques.
+    Parameters go in as keyword `options`, or in `params`.
+
+    Example:
+        import backtests
+        windows = backtests.studies.graph(["MSFT", "IBM", "AAPL"], threshold=0.4).tables["windows"]
+    """
     prices = source.prices(options.price, least=3)
     prices = source.using(prices[prices.count(axis=1) >= 3], least_rows=_FEWEST_BARS + 1)
     labels = source.labels_for(prices.columns, options.label_column)

@@ -36,6 +36,15 @@ class LeadLagOptions(StudyOptions):
 
 @study()
 def lead_lag(source: StudyInput, options: LeadLagOptions) -> Findings:
+    """Test whether two markets share a trend, and which of them moves first.
+
+    `data` is the prices of two tickers. It takes no `labels`. Parameters go in as keyword
+    `options`, or in `params`.
+
+    Example:
+        import backtests
+        print(backtests.studies.lead_lag(["MSFT", "IBM"], lags=2).headline)
+    """
     prices, follows = _in_step(source)
     names, logs = list(prices.columns), np.log(prices.to_numpy())
     most = options.lags or _MOST_LAGS_TRIED

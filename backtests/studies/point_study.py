@@ -41,6 +41,15 @@ class PointOptions(StudyOptions):
 
 @study()
 def points(source: StudyInput, options: PointOptions) -> Findings:
+    """Pick the few points that give each price series its shape.
+
+    `data` is the prices of one ticker or a few. It takes no `labels`. Parameters go in as keyword
+    `options`, or in `params`.
+
+    Example:
+        import backtests
+        points = backtests.studies.points("MSFT", count=30).tables["points"]
+    """
     findings, tables, sharper = Findings(False, ""), [], []
     series = source.separate_series(least_rows=10)
     for ticker, prices in series.items():

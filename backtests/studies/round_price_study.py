@@ -37,6 +37,15 @@ class RoundPriceOptions(StudyOptions):
 
 @study()
 def round_prices(source: StudyInput, options: RoundPriceOptions) -> Findings:
+    """Test whether prices cluster on last digits of 0 and 5, and at which times of day.
+
+    `data` is a table of unadjusted trades, or tickers, whose quoted closes are used. It takes no
+    `labels`. Parameters go in as keyword `options`, or in `params`.
+
+    Example:
+        import backtests
+        print(backtests.studies.round_prices("IBM", start="2002").headline)
+    """
     prices = _trades(source, options)
     digits = last_digits(prices.to_numpy(), options.tick)
     whole = clustering(digits)

@@ -36,6 +36,15 @@ class VolatilityOptions(StudyOptions):
 
 @study()
 def volatility(source: StudyInput, options: VolatilityOptions) -> Findings:
+    """Score volatility forecasts, from a constant to GARCH and networks, on later bars.
+
+    `data` is the prices of one ticker or a few. It takes no `labels`. Parameters go in as keyword
+    `options`, or in `params`.
+
+    Example:
+        import backtests
+        scores = backtests.studies.volatility("MSFT", end="2002", horizon=5).tables["scores"]
+    """
     findings, scores, parameters, forecasts = Findings(False, ""), [], [], []
     least = max(
         (_FEWEST_TRAINING_BARS + options.horizon) / (1 - options.holdout),

@@ -21,18 +21,31 @@ _SAMPLE_CELLS = 500
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Typed columns under their own names, on a sorted DatetimeIndex if the rows have dates."""
+    """Typed columns under their own names, on a sorted DatetimeIndex if the rows have dates.
+
+    `frame` holds them. `understood` says how the source called `name` was read, and `notes` what
+    was dropped or assumed. `lines` has each row's place in it, from 1, which messages call a
+    `line_word`. `has_header` says whether the columns were named, and `header_rows` has the other
+    rows above the data, by their first cell. `unreadable` is the text found among each column's
+    numbers, by line, and `empty` the columns that were dropped for holding nothing.
+
+    Example:
+        import pandas as pd
+        from feeds import read_table
+        table = read_table(pd.DataFrame({"Day": ["30.01.2024", "31.01.2024"], "Last": [9, 10]}))
+        table.understood["dates"]  # 'Day: %d.%m.%Y'
+    """
 
     frame: pd.DataFrame
-    notes: tuple[str, ...]  # what was dropped or assumed
-    header_rows: dict[str, pd.Series]  # other rows above the data, by their first cell
-    understood: dict[str, str]  # how the file was read, in words
+    notes: tuple[str, ...]
+    header_rows: dict[str, pd.Series]
+    understood: dict[str, str]
     name: str
-    lines: np.ndarray  # each row's line in the file, from 1
+    lines: np.ndarray
     line_word: str = "line"
     has_header: bool = True
-    unreadable: dict[str, pd.Series] = field(default_factory=dict)  # text among numbers, by line
-    empty: tuple[str, ...] = ()  # columns that were dropped for holding nothing
+    unreadable: dict[str, pd.Series] = field(default_factory=dict)
+    empty: tuple[str, ...] = ()
 
 
 def read_table(
@@ -42,11 +55,17 @@ def read_table(
     columns: Columns = None,
     dated: bool = True,
 ) -> Table:
-    """Read CSV, TSV, xlsx, Parquet or ARFF, packed or not, or a DataFrame.
+    """Read a `source` of CSV, TSV, xlsx, Parquet or ARFF, packed or not, or a DataFrame.
 
     `date_format` is a `strptime` format. `columns` names every column in order
     ("date,close,-,volume"), or gives roles to some ("date=Day,close=Last"). With `dated` off,
     no column becomes the index.
+
+    Example:
+        import pandas as pd
+        from feeds import read_table
+        cells = pd.DataFrame({"Day": ["01/02/2024", "02/02/2024"], "Last": ["$9.50", "$1,010.25"]})
+        frame = read_table(cells, date_format="%d/%m/%Y", columns="close=Last").frame
     """
     if isinstance(source, pd.DataFrame | pd.Series):
         name, path = "the DataFrame", None

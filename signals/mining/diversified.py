@@ -23,6 +23,11 @@ class ClusterPicks(UniverseSignal):
 
     A stock can be picked if it has traded and moved through the whole training window, lacking
     at most 5% of its bars. A missing bar counts as no change.
+
+    Example:
+        from feeds import load_market
+        from signals import ClusterPicks
+        weights = ClusterPicks(clusters=2).generate(load_market(["MSFT", "IBM", "AAPL"]).panel())
     """
 
     method: Literal["ward", "complete", "average", "kmeans", "chaotic", "independent_set"] = Field(

@@ -29,11 +29,16 @@ class ImportantPoint:
 
 
 class PointTree:
-    """A node's children are the winners of the segments on either side of it.
+    """The points of a series of `values`, ranked by their `distance` from a chord.
 
-    Each segment is searched once, when it is first read. So after an append only the segments
-    that end at the new point, or at a new winner, are searched; the other subtrees are kept.
-    `bar_width` is one step in time in the units of the values, for the slanted distances.
+    A node's children are the winners of the segments on either side of it. Each segment is searched
+    once, when it is first read. So after an append only the segments that end at the new point, or
+    at a new winner, are searched; the other subtrees are kept. `bar_width` is one step in time in
+    the units of the values, for the "perpendicular" and "euclidean" distances.
+
+    Example:
+        from signals.mining.important_points import PointTree
+        PointTree([10, 12, 11, 15, 9]).by_count(3)  # [0, 4, 3]
     """
 
     def __init__(
@@ -45,6 +50,7 @@ class PointTree:
         self._winners: dict[tuple[int, int], ImportantPoint] = {}
 
     def append(self, value: float) -> None:
+        """Add `value` at the end of the series."""
         self.values = np.append(self.values, value)
 
     def ranked(self) -> Iterator[ImportantPoint]:
@@ -66,7 +72,7 @@ class PointTree:
         return points
 
     def line(self, points: list[int]) -> np.ndarray:
-        """The series as these points draw it."""
+        """The series as these `points` draw it."""
         ordered = sorted(points)
         return np.interp(np.arange(len(self.values)), ordered, self.values[ordered])
 

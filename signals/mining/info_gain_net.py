@@ -43,6 +43,11 @@ class InfoGainNet(Model):
 
     Each fit ranks the candidate variables by information gain on its own training rows.
     The candidates are technical indicators, and every series given with `--extra`.
+
+    Example:
+        from feeds import load_market
+        from signals import InfoGainNet
+        targets = InfoGainNet(variables=4).generate(load_market("MSFT", end="2002").bars())
     """
 
     learner: Learner = Field("classification", description="the network, or the linear baseline")

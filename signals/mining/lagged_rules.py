@@ -16,6 +16,11 @@ class LaggedRules(UniverseSignal):
     A rule's conclusion is the move from one fill to the next, since what happens before the
     open cannot be traded. Each listed ticker has an equal share. One ticker is enough: its own
     past is then the premise.
+
+    Example:
+        from feeds import load_market
+        from signals import LaggedRules
+        weights = LaggedRules(max_p=0.5).generate(load_market(["MSFT", "IBM", "AAPL"]).panel())
     """
 
     period_bars: int = Field(1, ge=1, description="bars in a basket, and in a holding")

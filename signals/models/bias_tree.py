@@ -105,6 +105,11 @@ class BiasTree(ForwardModel):
 
     The bias is in the thresholds: a layer says yes only when its posterior reaches one, which
     above 0.5 trades missed rises for fewer bad purchases.
+
+    Example:
+        from feeds import load_market
+        from signals import BiasTree
+        targets = BiasTree(up_threshold=0.6).generate(load_market("MSFT", end="2002").bars())
     """
 
     # Labels overlap, so even this window holds only about 75 independent ones.

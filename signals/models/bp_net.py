@@ -46,6 +46,11 @@ class BPNet(ForwardModel):
 
     Between the two the last sign stands. A sell sign is a target of -1: flat, unless the trading
     rules allow short sales.
+
+    Example:
+        from feeds import load_market
+        from signals import BPNet
+        targets = BPNet(networks=1).generate(load_market("MSFT", end="2002").bars())
     """
 
     horizon: int = Field(5, ge=1, description="bars whose mean close is forecast")

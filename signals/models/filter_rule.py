@@ -51,6 +51,11 @@ class FilterRule(Filter):
     """Long from when the moving average is `filter_size` above its low until as far below its high.
 
     With `window=1` and `min_hold_bars=0` this is the classic long-only filter on closes.
+
+    Example:
+        from feeds import load_market
+        from signals import FilterRule
+        targets = FilterRule(filter_size=0.05).generate(load_market("MSFT", end="2002").bars())
     """
 
     def generate(self, bars: pd.DataFrame) -> pd.Series:

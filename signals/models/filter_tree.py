@@ -44,6 +44,11 @@ class FilterTree(Filter, ForwardModel):
 
     The filter runs on whatever the tree says, so every trade is one of `FilterRule`'s. The tree
     sees the outside series `bars["NAME.column"]` if there are any, and else prices alone.
+
+    Example:
+        from feeds import load_market
+        from signals import FilterTree
+        targets = FilterTree(threshold=0.5).generate(load_market("MSFT", end="2002").bars())
     """
 
     train_bars: int | None = Field(2500, ge=2, description="the training window grows to this")

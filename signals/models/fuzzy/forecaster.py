@@ -62,7 +62,13 @@ class FuzzySettings(Parameters):
 
 
 class FuzzyForecaster(FuzzySettings):
-    """Forecasts any series one step ahead: `FuzzyForecaster().fit(past).forecast(series)`."""
+    """Forecasts any series one step ahead: `FuzzyForecaster().fit(past).forecast(series)`.
+
+    Example:
+        from signals import FuzzyForecaster
+        students = [13055, 13563, 13867, 14696, 15460, 15311, 15603, 15861, 16807]
+        forecasts = FuzzyForecaster(method="chen", length=1000).fit(students[:7]).forecast(students)
+    """
 
     universe: tuple[float, float] | None = Field(
         None, description="the range to cut into intervals; by default the training values'"

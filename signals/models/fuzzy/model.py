@@ -31,7 +31,13 @@ class ChangeFit:
 
 
 class FuzzyTS(FuzzySettings, Model):
-    """Forecasts the price's next change from fuzzy relations between past changes."""
+    """Forecasts the price's next change from fuzzy relations between past changes.
+
+    Example:
+        from feeds import load_market
+        from signals import FuzzyTS
+        targets = FuzzyTS(method="chen").generate(load_market("MSFT", end="2002").bars())
+    """
 
     train_bars: int | None = Field(750, ge=21, description="the training window grows to this")
     change_bars: int | None = Field(

@@ -75,10 +75,14 @@ class Partition:
 
 
 def huarng_length(differences: np.ndarray, basis: Literal["average", "distribution"]) -> float:
-    """Huarng's interval length, from a series' first differences.
+    """Huarng's interval length, from a series' first `differences`.
 
-    `average` is half their mean size, rounded to one digit. `distribution` is the largest round
-    length that at least half of them exceed. A series that never moves gets 1.
+    The `basis` "average" is half their mean size, rounded to one digit. "distribution" is the
+    largest round length that at least half of them exceed. A series that never moves gets 1.
+
+    Example:
+        from signals import huarng_length
+        huarng_length([508, 304, 829, 764, -149], "average")  # 300.0
     """
     sizes = np.sort(np.abs(differences))
     if not sizes.any():

@@ -38,7 +38,13 @@ class Regularities:
 
 
 class MMDR(Model):
-    """Rules that compare two weeks, after Kovalerchuk and Vityaev. Add your own `terms`."""
+    """Rules that compare two weeks, after Kovalerchuk and Vityaev. Add your own `terms`.
+
+    Example:
+        from feeds import load_market
+        from signals import MMDR
+        targets = MMDR(max_depth=2).generate(load_market("MSFT", end="2002").bars())
+    """
 
     horizon: int = Field(5, ge=1, description="bars ahead that the target's change spans")
     trend_bars: int = Field(

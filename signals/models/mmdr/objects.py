@@ -12,10 +12,15 @@ _ABOUT_A_DAY_IN_HOURS = (20, 28)
 
 
 def week_terms(series: pd.Series, name: str = "change") -> pd.DataFrame:
-    """The 20 terms of the five values that end at each row. Day 5 is that row.
+    """The 20 terms of the five values of `series` that end at each row. Day 5 is that row.
 
     `change(i,j)` is the relative change from day i to day j, and `change(i,j,k)` is
-    `change(j,k) - change(i,j)`. A change from 0 counts as none.
+    `change(j,k) - change(i,j)`. A change from 0 counts as none. `name` replaces "change".
+
+    Example:
+        from feeds import load_market
+        from signals import week_terms
+        terms = week_terms(load_market("MSFT").bars().volume, "volume")
     """
     days = range(1, DAYS + 1)
     value = {day: series.shift(DAYS - day).to_numpy(float) for day in days}
