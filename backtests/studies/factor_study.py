@@ -23,7 +23,7 @@ from signals.mining.factors import (
 )
 from signals.mining.information import rank_by_gain
 from signals.mining.regression import against_the_mean
-from signals.mining.selection import Search, select_factors
+from signals.mining.selection import SubsetSearch, select_factors
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,7 +47,7 @@ class FactorOptions(StudyOptions):
         le=0.9,
         description="share of the dates, the latest, on which forecasts are scored",
     )
-    search: Search = Field("forward", description="how to look for the best set of series")
+    search: SubsetSearch = Field("forward", description="how to look for the best set of series")
     min_independence: float = Field(
         0.3, ge=0, le=1, description="of two series with 1 - |correlation| below this, one goes"
     )
@@ -55,6 +55,16 @@ class FactorOptions(StudyOptions):
 
 @study()
 def factors(source: StudyInput, options: FactorOptions) -> Findings:
+    """Find the few factors behind many series, and test their forecasts of return and volatility.
+
+    `data` is monthly or quarterly tables, or the prices of 3 tickers or more. It takes no `labels`.
+    Parameters go in as keyword `options`, or in `params`.
+
+    Example:
+        import backtests
+        from feeds import simulate_market
+        print(backtests.studies.factors(simulate_market(2000, 9), horizon=1).headline)
+    """
     panel = load_panel(source, options)
     series = panel.series
     horizon = options.horizon or (3 if panel.period == "month" else 1)
@@ -64,10 +74,8 @@ def factors(source: StudyInput, options: FactorOptions) -> Findings:
     }
     # One row for each horizon, so that no two targets overlap.
     targets = pd.DataFrame(ahead).shift(-horizon - options.lag)[::horizon].dropna()
-    rows, first = (
-        series.index.get_indexer(targets.index),
-        round(len(targets) * (1 - options.holdout)),
-    )
+    rows = series.index.get_indexer(targets.index)
+    first = round(len(targets) * (1 - options.holdout))
     if first < _FEWEST_TRAINING_ROWS or len(rows) - first < _FEWEST_TEST_ROWS:
         needed = max(
             _FEWEST_TRAINING_ROWS / (1 - options.holdout), _FEWEST_TEST_ROWS / options.holdout

@@ -35,6 +35,15 @@ class GraphOptions(StudyOptions):
 
 @study(takes_labels=True)
 def graph(source: StudyInput, options: GraphOptions) -> Findings:
+    """Link the stocks that are correlated, and follow the cliques of that graph through time.
+
+    `data` is the prices of 3 tickers or more. `labels` gives each a sector, to name the cliques.
+    Parameters go in as keyword `options`, or in `params`.
+
+    Example:
+        import backtests
+        windows = backtests.studies.graph(["MSFT", "IBM", "AAPL"], threshold=0.4).tables["windows"]
+    """
     prices = source.prices(options.price, least=3)
     prices = source.using(prices[prices.count(axis=1) >= 3], least_rows=_FEWEST_BARS + 1)
     labels = source.labels_for(prices.columns, options.label_column)
@@ -196,12 +205,11 @@ def _draw(history: pd.DataFrame, degrees: np.ndarray, figure: "Figure") -> None:
 
 
 def _draw_graph(links: np.ndarray, names: list[str], parts: list[int], figure: "Figure") -> None:
-    import networkx as nx
     from matplotlib.collections import LineCollection
 
-    network = nx.from_numpy_array(links)
-    places = np.array(list(nx.circular_layout(network).values()))
-    edges, colours = np.array(network.edges), np.array([f"C{part % 10}" for part in parts])
+    angles = np.linspace(0, 2 * np.pi, len(links), endpoint=False)
+    places = np.column_stack([np.cos(angles), np.sin(angles)])
+    edges, colours = np.argwhere(np.triu(links)), np.array([f"C{part % 10}" for part in parts])
     inside = np.equal(*np.array(parts)[edges.T])
     faint = min(0.6, 12 / len(edges) ** 0.6)
     axes = figure.subplots()

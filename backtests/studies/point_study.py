@@ -15,7 +15,7 @@ from backtests.studies.wording import p_phrase
 from feeds.wording import some
 from signals.mining.important_points import (
     Distance,
-    Node,
+    ImportantPoint,
     PointTree,
     mirrored_shares,
     share_drawn,
@@ -41,6 +41,15 @@ class PointOptions(StudyOptions):
 
 @study()
 def points(source: StudyInput, options: PointOptions) -> Findings:
+    """Pick the few points that give each price series its shape.
+
+    `data` is the prices of one ticker or a few. It takes no `labels`. Parameters go in as keyword
+    `options`, or in `params`.
+
+    Example:
+        import backtests
+        points = backtests.studies.points("MSFT", count=30).tables["points"]
+    """
     findings, tables, sharper = Findings(False, ""), [], []
     series = source.separate_series(least_rows=10)
     for ticker, prices in series.items():
@@ -108,7 +117,9 @@ def _kept(tree: PointTree, options: PointOptions) -> list[int]:
     return tree.by_error(np.log1p(options.error) if options.log_prices else options.error)
 
 
-def _table(ticker: str, prices: pd.Series, kept: list[int], nodes: list[Node]) -> pd.DataFrame:
+def _table(
+    ticker: str, prices: pd.Series, kept: list[int], nodes: list[ImportantPoint]
+) -> pd.DataFrame:
     """A node's parent is the later chosen of its chord's two ends."""
     rank = {index: number for number, index in enumerate(kept, 1)}
     parents = [max(rank[node.left], rank[node.right]) for node in nodes]

@@ -1,33 +1,28 @@
 """Adjusting for splits and dividends, once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError
 from feeds.options import Split
-from feeds.prices.quotes import PRICES, Quotes, Tally, steps
+from feeds.prices.quotes import PRICES, Quotes, RepairLog, steps
 from feeds.wording import when
 
 _PLAIN_SPLIT = np.log(1.2)  # a smaller one cannot be told from an ordinary gap
 _DECISIVE_LOG_ODDS = 5
 
 
-@dataclass(frozen=True)
-class Adjusted:
-    quotes: Quotes  # with "factor" (adjusted / source's price) and "unadjusted" among its values
-    how: str
-    knows_splits: bool
+def adjusted(quotes: Quotes, splits: Sequence[Split], repairs: RepairLog) -> tuple[Quotes, str]:
+    """Scale by the adjusted close, or else by the split and dividend columns; then by `--split`.
 
-
-def adjusted(quotes: Quotes, splits: Sequence[Split], tally: Tally) -> Adjusted:
-    """Scale by the adjusted close, or else by the split and dividend columns; then by `--split`."""
+    Adds "factor" (adjusted / source's price) and "unadjusted" to the values, and says how.
+    """
     listed = ones = _ones(len(quotes))
     if "split" in quotes.values:
         listed = np.where(quotes.values["split"] > 0, quotes.values["split"], 1.0)
-    factor = _vendor_factor(quotes, tally)
+    factor = _vendor_factor(quotes, repairs)
     if factor is not None and np.ptp(factor) > 1e-6 * factor[0]:
         how, shown = "by the adjusted close", _splits_in(factor)
         rows = np.flatnonzero(listed[1:] != 1) + 1
@@ -36,7 +31,7 @@ def adjusted(quotes: Quotes, splits: Sequence[Split], tally: Tally) -> Adjusted:
         hidden = ones if are_raw else listed
     else:
         how, factor, shown, hidden = _from_events(quotes, listed, factor)
-    told = _told_ratios(quotes, factor, splits, tally)
+    told = _told_ratios(quotes, factor, splits, repairs)
     if (told != 1).any():
         factor, shown = factor / _later(told), shown * told
 
@@ -47,17 +42,16 @@ def adjusted(quotes: Quotes, splits: Sequence[Split], tally: Tally) -> Adjusted:
         values["volume"] = quotes.values["adj_volume"] * _later(told)
     elif "volume" in quotes.values and (shown != 1).any():
         values["volume"] = _split_volume(quotes.values["volume"], shown)
-    knows_splits = bool(quotes.values.keys() & {"adj_close", "split"})
-    return Adjusted(quotes.having(**values), how, knows_splits)
+    return quotes.having(**values), how
 
 
-def _vendor_factor(quotes: Quotes, tally: Tally) -> np.ndarray | None:
+def _vendor_factor(quotes: Quotes, repairs: RepairLog) -> np.ndarray | None:
     if "adj_close" not in quotes.values:
         return None
     factor = quotes.values["adj_close"] / quotes.values["close"]
     if (missing := np.isnan(factor)).all():
         return None
-    tally.add("Took a missing adjusted close from the bars beside it on {}", quotes, missing)
+    repairs.add("Took a missing adjusted close from the bars beside it on {}", quotes, missing)
     return pd.Series(factor).ffill().bfill().to_numpy() if missing.any() else factor
 
 
@@ -111,7 +105,7 @@ def _from_events(
 
 
 def _told_ratios(
-    quotes: Quotes, factor: np.ndarray, splits: Sequence[Split], tally: Tally
+    quotes: Quotes, factor: np.ndarray, splits: Sequence[Split], repairs: RepairLog
 ) -> np.ndarray:
     if not splits:
         return _ones(len(quotes))
@@ -133,7 +127,7 @@ def _told_ratios(
                 "the new price, and new shares for each old one; or leave it out."
             )
         ratios[row] *= split.ratio
-    tally.add("Adjusted for {} given by --split", quotes, ratios != 1, "split")
+    repairs.add("Adjusted for {} given by --split", quotes, ratios != 1, "split")
     return ratios
 
 

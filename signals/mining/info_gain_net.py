@@ -11,12 +11,11 @@ from pydantic import Field
 from feeds.market import BAR_COLUMNS
 from signals import indicators
 from signals.mining.information import quantile_gains
-from signals.mining.networks import fit_network
 from signals.mining.regression import linear_forecast
 from signals.model import Model
 from signals.models.labels import forward_return
-from signals.models.network import Scaler
-from signals.models.scorecard import Tally, mean_return, pooled, score
+from signals.models.network import Scaler, fit_network
+from signals.models.scorecard import HitCount, mean_return, pooled, score
 
 Learner = Literal["classification", "level", "probabilistic", "generalised_regression", "linear"]
 Rises = Callable[[np.ndarray], np.ndarray]
@@ -44,6 +43,11 @@ class InfoGainNet(Model):
 
     Each fit ranks the candidate variables by information gain on its own training rows.
     The candidates are technical indicators, and every series given with `--extra`.
+
+    Example:
+        from feeds import load_market
+        from signals import InfoGainNet
+        targets = InfoGainNet(variables=4).generate(load_market("MSFT", end="2002").bars())
     """
 
     learner: Learner = Field("classification", description="the network, or the linear baseline")
@@ -101,12 +105,9 @@ class InfoGainNet(Model):
         later, returns = fitted.standardised(X), y.to_numpy(float)
         rows = []
         for name, rises in learners.items():
-            training, held = (
-                Tally.of(fitted.returns[rises(fitted.inputs)] > 0),
-                returns[rises(later)],
-            )
+            training = HitCount.of(fitted.returns[rises(fitted.inputs)] > 0)
             says = "traded" if name == _in_words(self.learner) else "baseline"
-            rows.append(score(name, says, training, held > 0, held))
+            rows.append(score(name, says, training, returns[rises(later)]))
         return pd.DataFrame(rows)
 
     def summarise(self, assessments: pd.DataFrame) -> str:

@@ -1,39 +1,93 @@
 """The two-layer bias decision tree, after Wang and Chan (2006)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
-from typing import Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
 from signals import indicators
-from signals.models.bias_nodes import GaussianNode, Learner, Node
 from signals.models.labels import ForwardModel, forward_return
-from signals.models.scorecard import Tally, mean_return, percent, pooled, score, score_leaves
-from signals.models.trees import Grid, Tree
+from signals.models.scorecard import HitCount, mean_return, percent, pooled, score, score_leaves
+from signals.models.trees import STAY_OUT, BinnedFeatures, Tree
 
 _FIRST_LAYER = f"layer 1's chance{indicators.PERCENT}"
 _BUYS, _ANY_BAR = "both layers pass", "any bar"
-_NO_CASES = Tally(0, 0)
+_NO_CASES = HitCount(0, 0)
 _TUNING_GRID = (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
 _TUNING_SHARE = 0.3
 _TUNING_BUYS = 30
+
+
+class LayerClassifier(Protocol):
+    def probability(self, X: np.ndarray) -> np.ndarray:
+        """Each row's posterior chance of the favourable class."""
+
+
+# Fits a node on the chosen rows of one training set.
+LayerLearner = Callable[[np.ndarray], LayerClassifier]
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianNode:
+    """Bayes' rule with a normal density for each class, on standardised features."""
+
+    names: tuple[str, ...]
+    centre: np.ndarray
+    scale: np.ndarray
+    prior: float
+    densities: Any  # None if a class had too few rows to estimate one; the prior then stands
+
+    @classmethod
+    def fit(
+        cls, X: np.ndarray, y: np.ndarray, names: Sequence[str], shrinkage: float
+    ) -> "GaussianNode":
+        from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+
+        centre, scale, hits = X.mean(axis=0), X.std(axis=0), int(y.sum())
+        scale[scale < 1e-9] = np.inf  # a feature that never varied says nothing
+        densities = None
+        if min(hits, len(y) - hits) > X.shape[1]:
+            densities = QuadraticDiscriminantAnalysis(reg_param=shrinkage, tol=0.0)
+            densities.fit((X - centre) / scale, y)
+        return cls(tuple(names), centre, scale, (hits + 1) / (len(y) + 2), densities)
+
+    def probability(self, X: np.ndarray) -> np.ndarray:
+        if self.densities is None or not len(X):
+            return np.full(len(X), self.prior)
+        return self.densities.predict_proba((X - self.centre) / self.scale)[:, 1]
+
+    def describe(self, yes: str) -> list[str]:
+        """The class means of the features that differ most between the classes."""
+        if self.densities is None:
+            return [f"Too few cases of one class to tell them apart: {yes} {self.prior:.0%}."]
+        lines = []
+        means = self.densities.means_
+        for column in np.argsort(-np.abs(means[1] - means[0]), kind="stable")[:4]:
+            if np.isfinite(scale := self.scale[column]):
+                name, unit = indicators.name_and_unit(self.names[column])
+                low, high = self.centre[column] + scale * means[:, column]
+                lines.append(
+                    f"{name} averaged {high:.3g}{unit} where it {yes}, "
+                    f"and {low:.3g}{unit} where it did not"
+                )
+        return lines
 
 
 @dataclass(frozen=True, eq=False)
 class BiasFit:
     """Two nodes in series. A layer is None where the window gave it nothing to learn from."""
 
-    up: Node | None
-    buy: Node | None
+    up: LayerClassifier | None
+    buy: LayerClassifier | None
     up_threshold: float
     buy_threshold: float
     min_gain: float
-    bought: Tally = _NO_CASES  # training bars that both layers pass, and how many then rose
-    overall: Tally = _NO_CASES
+    bought: HitCount = _NO_CASES  # training bars that both layers pass, and how many then rose
+    overall: HitCount = _NO_CASES
 
     def chances(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's posterior in layer 1 and in layer 2."""
@@ -51,6 +105,11 @@ class BiasTree(ForwardModel):
 
     The bias is in the thresholds: a layer says yes only when its posterior reaches one, which
     above 0.5 trades missed rises for fewer bad purchases.
+
+    Example:
+        from feeds import load_market
+        from signals import BiasTree
+        targets = BiasTree(up_threshold=0.6).generate(load_market("MSFT", end="2002").bars())
     """
 
     # Labels overlap, so even this window holds only about 75 independent ones.
@@ -85,11 +144,11 @@ class BiasTree(ForwardModel):
     def label(self, bars: pd.DataFrame) -> pd.Series:
         return forward_return(bars["close"], self.horizon)
 
-    def learner(self, X: np.ndarray, y: np.ndarray, names: Sequence[str]) -> Learner:
+    def learner(self, X: np.ndarray, y: np.ndarray, names: Sequence[str]) -> LayerLearner:
         """A function that fits a node on chosen rows. Override it to use another classifier."""
         if self.node == "gaussian":
             return lambda rows: GaussianNode.fit(X[rows], y[rows], names, self.shrinkage)
-        grid = Grid.of(X, names)
+        grid = BinnedFeatures.of(X, names)
         return lambda rows: grid.grow(
             y,
             rows,
@@ -106,7 +165,9 @@ class BiasTree(ForwardModel):
             thresholds = self._tuned_thresholds(values, returns, names) or thresholds
         fitted = self._fit_layers(values, returns, names, *thresholds)
         rose = returns > 0
-        return replace(fitted, bought=Tally.of(rose[fitted.buys(values)]), overall=Tally.of(rose))
+        return replace(
+            fitted, bought=HitCount.of(rose[fitted.buys(values)]), overall=HitCount.of(rose)
+        )
 
     def decide(self, fitted: BiasFit, X: pd.DataFrame) -> np.ndarray:
         return fitted.buys(X.to_numpy(float))
@@ -144,20 +205,19 @@ class BiasTree(ForwardModel):
     def assess(self, fitted: BiasFit, X: pd.DataFrame, y: pd.Series) -> pd.DataFrame:
         """A hit is a rise, except in layer 2's rules, where it is a gain above `min_gain`."""
         values, returns = X.to_numpy(float), y.to_numpy(float)
-        rose, bought = returns > 0, fitted.buys(values)
         rows = [
-            score(_BUYS, "buy", fitted.bought, rose[bought], returns[bought]),
-            score(_ANY_BAR, "baseline", fitted.overall, rose, returns),
+            score(_BUYS, "buy", fitted.bought, returns[fitted.buys(values)]),
+            score(_ANY_BAR, "baseline", fitted.overall, returns),
         ]
         if isinstance(fitted.up, Tree):
-            says = _verdicts(fitted.up.posterior, fitted.up_threshold, "pass", "layer 1: ")
-            rows += score_leaves(fitted.up, says, values, rose, returns)
+            leaves = score_leaves(fitted.up, fitted.up_threshold, "pass", values, returns, 0.0)
+            rows += [row | {"says": f"layer 1: {row['says']}"} for row in leaves]
         if isinstance(fitted.buy, Tree):
             up, _ = fitted.chances(values)
             passed = up >= fitted.up_threshold
-            says = _verdicts(fitted.buy.posterior, fitted.buy_threshold, "buy", "layer 2: ")
-            inputs, gains = _with_chance(values, up)[passed], returns[passed]
-            rows += score_leaves(fitted.buy, says, inputs, gains > fitted.min_gain, gains)
+            later = _with_chance(values, up)[passed], returns[passed], fitted.min_gain
+            leaves = score_leaves(fitted.buy, fitted.buy_threshold, "buy", *later)
+            rows += [row | {"says": f"layer 2: {row['says']}"} for row in leaves]
         return pd.DataFrame(rows)
 
     def summarise(self, assessments: pd.DataFrame) -> str:
@@ -228,23 +288,17 @@ def _with_chance(X: np.ndarray, chance: np.ndarray) -> np.ndarray:
     return np.column_stack([X, 100 * chance])
 
 
-def _verdicts(chances: np.ndarray, threshold: float, yes: str, prefix: str = "") -> np.ndarray:
-    return np.where(chances >= threshold, prefix + yes, prefix + "stay out")
-
-
-def _leaf_rules(tree: Tree, threshold: float, yes: str, outcome: str) -> dict[int, str]:
-    return tree.sentences(_verdicts(tree.posterior, threshold, yes), outcome)
-
-
-def _describe(node: Node, threshold: float, yes: str, outcome: str) -> list[str]:
+def _describe(node: LayerClassifier, threshold: float, yes: str, outcome: str) -> list[str]:
     if isinstance(node, Tree):
-        return list(_leaf_rules(node, threshold, yes, outcome).values())
-    return node.describe(outcome, "did not") if isinstance(node, GaussianNode) else []
+        return list(node.sentences(threshold, yes, outcome).values())
+    return node.describe(outcome) if isinstance(node, GaussianNode) else []
 
 
-def _reason(node: Node, row: np.ndarray, threshold: float, yes: str, outcome: str) -> str:
+def _reason(
+    node: LayerClassifier, row: np.ndarray, threshold: float, yes: str, outcome: str
+) -> str:
     if isinstance(node, Tree):
-        return _leaf_rules(node, threshold, yes, outcome)[node.leaves_of(row)[0]]
-    chance = node.probability(row)
-    says = _verdicts(chance, threshold, yes)[0]
-    return f"a chance of {chance[0]:.0%} where {threshold:.0%} is needed -> {says}"
+        return node.sentences(threshold, yes, outcome)[node.leaves_of(row)[0]]
+    chance = node.probability(row)[0]
+    says = yes if chance >= threshold else STAY_OUT
+    return f"a chance of {chance:.0%} where {threshold:.0%} is needed -> {says}"

@@ -11,8 +11,8 @@ from signals import indicators
 from signals.models.filter_rule import Filter
 from signals.models.filter_variables import outside_variables, price_variables, usable_cases
 from signals.models.labels import ForwardModel
-from signals.models.scorecard import Tally, mean_return, percent, pooled, score, score_leaves
-from signals.models.trees import Grid, Tree
+from signals.models.scorecard import HitCount, mean_return, percent, pooled, score, score_leaves
+from signals.models.trees import BinnedFeatures, Tree
 
 # The features start with these columns, which steer the model and are hidden from the tree.
 _STEERING = ("filter is long", "buying point", "training point", "outside variables")
@@ -29,20 +29,14 @@ class Screen:
     columns: np.ndarray
     threshold: float
 
-    def approves(self, features: np.ndarray) -> np.ndarray:
-        return self.tree.probability(features[:, self.columns]) >= self.threshold
-
-    def verdicts(self) -> np.ndarray:
-        return np.where(self.tree.posterior >= self.threshold, "buy", "stay out")
-
 
 @dataclass(frozen=True, eq=False)
 class FilterFit:
     screen: Screen | None  # None where the window gave the tree nothing to learn from
     filter_size: float
     outside_variables: bool
-    taken: Tally  # the traded filter's buying points in training, and how many were effective
-    offered: Tally
+    taken: HitCount  # the traded filter's buying points in training, and how many were effective
+    offered: HitCount
 
 
 class FilterTree(Filter, ForwardModel):
@@ -50,6 +44,11 @@ class FilterTree(Filter, ForwardModel):
 
     The filter runs on whatever the tree says, so every trade is one of `FilterRule`'s. The tree
     sees the outside series `bars["NAME.column"]` if there are any, and else prices alone.
+
+    Example:
+        from feeds import load_market
+        from signals import FilterTree
+        targets = FilterTree(threshold=0.5).generate(load_market("MSFT", end="2002").bars())
     """
 
     train_bars: int | None = Field(2500, ge=2, description="the training window grows to this")
@@ -97,9 +96,9 @@ class FilterTree(Filter, ForwardModel):
         values, returns = X.to_numpy(float), y.to_numpy(float)
         screen = self._fit_screen(values, returns, X.columns.tolist())
         effective, offered = returns > self.min_gain, values[:, _BUYING_POINT] == 1
-        tallies = Tally.of(effective[_taken(screen, values)]), Tally.of(effective[offered])
+        counts = HitCount.of(effective[_taken(screen, values)]), HitCount.of(effective[offered])
         size = float(np.median(self.sizes(X.index[-20:])))
-        return FilterFit(screen, size, bool(values[0, _OUTSIDE]), *tallies)
+        return FilterFit(screen, size, bool(values[0, _OUTSIDE]), *counts)
 
     def decide(self, fitted: FilterFit, X: pd.DataFrame) -> np.ndarray:
         values = X.to_numpy(float)
@@ -146,15 +145,14 @@ class FilterTree(Filter, ForwardModel):
         """A hit is an effective trade. Rules count pooled points too; the totals do not."""
         values, returns = X.to_numpy(float), y.to_numpy(float)
         offered, taken = values[:, _BUYING_POINT] == 1, _taken(fitted.screen, values)
-        effective = returns > self.min_gain
         rows = [
-            score(_TAKEN, "buy", fitted.taken, effective[taken], returns[taken]),
-            score(_ALL, "baseline", fitted.offered, effective[offered], returns[offered]),
+            score(_TAKEN, "buy", fitted.taken, returns[taken], self.min_gain),
+            score(_ALL, "baseline", fitted.offered, returns[offered], self.min_gain),
         ]
         if (screen := fitted.screen) is not None:
             points = values[:, _TRAINING_POINT] == 1
-            later = values[points][:, screen.columns], effective[points], returns[points]
-            rows += score_leaves(screen.tree, screen.verdicts(), *later)
+            later = values[points][:, screen.columns], returns[points], self.min_gain
+            rows += score_leaves(screen.tree, screen.threshold, "buy", *later)
         return pd.DataFrame(rows)
 
     def summarise(self, assessments: pd.DataFrame) -> str:
@@ -181,7 +179,7 @@ class FilterTree(Filter, ForwardModel):
         effective = excess > 0
         if len(points) < 2 * self.min_leaf or not len(columns) or len(set(effective)) == 1:
             return None
-        grid = Grid.of(X[np.ix_(points, columns)], [names[column] for column in columns])
+        grid = BinnedFeatures.of(X[np.ix_(points, columns)], [names[column] for column in columns])
         tree = grid.grow(
             effective, max_depth=self.max_depth, min_leaf=self.min_leaf, seed=self.seed
         )
@@ -191,14 +189,17 @@ class FilterTree(Filter, ForwardModel):
         return Screen(tree.pruned(self.confidence), columns, float(threshold))
 
     def _sentences(self, screen: Screen) -> dict[int, str]:
-        return screen.tree.sentences(screen.verdicts(), f"gained over {percent(self.min_gain)}")
+        return screen.tree.sentences(
+            screen.threshold, "buy", f"gained over {percent(self.min_gain)}"
+        )
 
 
 def _taken(screen: Screen | None, features: np.ndarray) -> np.ndarray:
     """The rows that are buying points and pass the screen."""
     if screen is None:
         return np.zeros(len(features), bool)
-    return (features[:, _BUYING_POINT] == 1) & screen.approves(features)
+    chances = screen.tree.probability(features[:, screen.columns])
+    return (features[:, _BUYING_POINT] == 1) & (chances >= screen.threshold)
 
 
 def _entries(held: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from signals.indicators import name_and_unit
 
+STAY_OUT = "stay out"
 _LEAF = -1
 
 
@@ -78,10 +79,14 @@ class Tree:
             for leaf, spans in paths
         }
 
-    def sentences(self, verdicts: np.ndarray, outcome: str) -> dict[int, str]:
-        """Each leaf as "RSI(14) <= 31 -> buy: 64% of 85 cases rose", given each node's verdict."""
+    def verdict(self, leaf: int, threshold: float, yes: str) -> str:
+        """`yes` if the leaf's chance reaches the threshold."""
+        return yes if self.posterior[leaf] >= threshold else STAY_OUT
+
+    def sentences(self, threshold: float, yes: str, outcome: str) -> dict[int, str]:
+        """Each leaf as "RSI(14) <= 31 -> buy: 64% of 85 cases rose"."""
         return {
-            leaf: f"{rule} -> {verdicts[leaf]}: "
+            leaf: f"{rule} -> {self.verdict(leaf, threshold, yes)}: "
             f"{self.hits[leaf] / self.cases[leaf]:.0%} of {self.cases[leaf]:,} cases {outcome}"
             for leaf, rule in self.rules().items()
         }
@@ -99,7 +104,7 @@ class Tree:
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class BinnedFeatures:
     """Training rows, with each feature's candidate thresholds: round numbers near its quantiles.
 
     Trees grow several times faster on the few distinct values, and the threshold that a rule
@@ -111,7 +116,7 @@ class Grid:
     codes: np.ndarray  # rows x features: how many of the edges lie below the value
 
     @classmethod
-    def of(cls, X: np.ndarray, names: Sequence[str], bins: int = 16) -> "Grid":
+    def of(cls, X: np.ndarray, names: Sequence[str], bins: int = 16) -> "BinnedFeatures":
         ordered = np.sort(X.T)
         edges = ordered[:, np.arange(1, bins) * (len(X) - 1) // bins]
         spread = edges[:, -1 - len(edges.T) // 4] - edges[:, len(edges.T) // 4]
