@@ -12,25 +12,25 @@ _REPEAT_SECONDS = 0.3
 _CLEAN_UP_SECONDS = 5
 
 
-class _Stopped(SystemExit):
-    pass
+class _Stopped(BaseException):
+    """Passes through code that catches a plugin's errors or its `sys.exit`."""
 
 
 @contextmanager
 def interruptible() -> Iterator[None]:
     """Exit quietly with 128 plus the signal's number, whatever a library makes of the exception."""
-    received: list[tuple[int, float]] = []
+    status, patient_until = 0, 0.0
     left, main_thread = threading.Event(), threading.get_ident()
 
     def stop(number: int, frame: FrameType | None) -> None:
-        if not received:
-            received.append((number, time.monotonic()))
+        nonlocal status, patient_until
+        if not status:
+            status, patient_until = 128 + number, time.monotonic() + _CLEAN_UP_SECONDS
             sys.unraisablehook = lambda unraisable: None
             threading.Thread(target=repeat, args=(number,), daemon=True).start()
-        first, since = received[0]
-        cleaning_up = _is_stopping() and time.monotonic() - since < _CLEAN_UP_SECONDS
+        cleaning_up = _is_stopping() and time.monotonic() < patient_until
         if not cleaning_up and not left.is_set():
-            raise _Stopped(128 + first)
+            raise _Stopped
 
     def repeat(number: signal.Signals) -> None:
         # A bare `except:`, a finaliser or a callback from C swallows the exception.
@@ -49,8 +49,8 @@ def interruptible() -> Iterator[None]:
         yield
     finally:
         left.set()
-        if received:
-            sys.exit(128 + received[0][0])
+        if status:
+            sys.exit(status)
         for number, handler in before.items():
             signal.signal(number, handler)
 

@@ -8,13 +8,13 @@ import warnings
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from importlib.metadata import version
 from typing import Any
 
+from backtests.workers.dispatcher import Dispatcher
 from backtests.workers.job import Job
 from backtests.workers.parcel import pack, unpack
-from backtests.workers.pool import Pool
 from feeds.errors import InputError
 
 try:
@@ -24,11 +24,11 @@ except ImportError:
         "--scheduler needs Dask. Install it with: pip install 'mined-backtests[cluster]'"
     ) from None
 
+_BATCH_SECONDS = 0.5
 _CONNECT_SECONDS = 3
 _DESERTED_SECONDS = 30  # long enough for a worker to be restarted
 _DISTRIBUTION = "mined-backtests"
 
-_parcels: dict[str, bytes] = {}  # in a worker
 _one_at_a_time = threading.Lock()  # a task redirects stdout, and a plugin may keep global state
 
 
@@ -60,19 +60,30 @@ def on_cluster(job: Job, address: str) -> Iterator[Any]:
             f"The strategy cannot be sent to the cluster: {error}. Put it in a .py file, or leave "
             "out --scheduler."
         ) from None
+    deserted_seconds = 0
+
+    @_failures_explained(address)
+    def ask(positions: list[int]) -> list[bytes]:
+        return client.submit(_answer, delivery.name, positions, pure=False).result()
+
+    @_failures_explained(address)
+    def check() -> None:
+        nonlocal deserted_seconds
+        if client.status != "running":
+            raise ConnectionError
+        deserted_seconds = 0 if client.nthreads() else deserted_seconds + 1
+        if deserted_seconds >= _DESERTED_SECONDS:
+            raise InputError(
+                f"The cluster has had no workers for {_DESERTED_SECONDS} seconds. Start some, and "
+                "run this again."
+            )
+
     with _connected(address) as client:
         try:
             client.register_plugin(delivery)
-            yield from _ClusterPool(job, client, delivery.name).outcomes()
-        except distributed.KilledWorker:
-            raise InputError(
-                "One task killed several of the cluster's workers: the strategy crashed them, or "
-                "their memory ran out. See the workers' logs."
-            ) from None
-        except _Disconnected:
-            raise InputError(
-                f"The scheduler at {address} went away. Start it again, or leave out --scheduler."
-            ) from None
+            # Two for each worker, so that its next batch travels while it works.
+            slots = [ask] * 2 * max(sum(client.nthreads().values()), 1)
+            yield from Dispatcher(job, slots, _BATCH_SECONDS).outcomes(check)
         finally:
             if client.status == "running":
                 with suppress(Exception):
@@ -80,11 +91,26 @@ def on_cluster(job: Job, address: str) -> Iterator[Any]:
 
 
 @contextmanager
+def _failures_explained(address: str) -> Iterator[None]:
+    try:
+        yield
+    except distributed.KilledWorker:
+        raise InputError(
+            "One task killed several of the cluster's workers: the strategy crashed them, or "
+            "their memory ran out. See the workers' logs."
+        ) from None
+    except (CancelledError, OSError, distributed.client.ClosedClientError):
+        raise InputError(
+            f"The scheduler at {address} went away. Start it again, or leave out --scheduler."
+        ) from None
+
+
+@contextmanager
 def _connected(address: str) -> Iterator[distributed.Client]:
-    logger = logging.getLogger("distributed")
     with ExitStack() as stack:
-        stack.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.CRITICAL + 1)  # it logs, with tracebacks, what we report
+        for logger in map(logging.getLogger, ("distributed", "distributed.client")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)  # it logs, with tracebacks, what we report
         try:
             if not re.fullmatch(r"((tcp|tls)://)?[^/]+:\d+", address):  # Dask would guess the rest
                 raise ValueError("it needs a host and a port")
@@ -99,60 +125,26 @@ def _connected(address: str) -> Iterator[distributed.Client]:
         yield client
 
 
-class _Disconnected(Exception):
-    pass
-
-
-class _ClusterPool(Pool):
-    MIN_IDEAL_BATCH_DURATION = 0.2
-    MAX_IDEAL_BATCH_DURATION = 1.0
-
-    def __init__(self, job: Job, client: distributed.Client, name: str) -> None:
-        super().__init__(job, sum(client.nthreads().values()))
-        self.client, self.executor = client, client.get_executor(pure=False)
-        self.ask = partial(_answer, name)
-        self._deserted_seconds = 0
-
-    def retrieve_result(self, out: Any, timeout: float | None = None) -> Any:
-        try:
-            return super().retrieve_result(out)
-        except (CancelledError, OSError, distributed.client.ClosedClientError):
-            raise _Disconnected from None
-
-    def check(self) -> None:
-        if self.client.status != "running":
-            raise _Disconnected
-        self._deserted_seconds = 0 if self.client.nthreads() else self._deserted_seconds + 1
-        if self._deserted_seconds >= _DESERTED_SECONDS:
-            raise InputError(
-                f"The cluster has had no workers for {_DESERTED_SECONDS} seconds. Start some, and "
-                "run this again."
-            )
-
-
 class _Delivery(distributed.WorkerPlugin):
     """The scheduler hands this to each worker once, also to one that joins or restarts later."""
 
     def __init__(self, parcel: bytes) -> None:
         self.name, self.parcel = f"backtests-{uuid.uuid4().hex}", parcel
 
-    def setup(self, worker: Any) -> None:
-        _parcels[self.name] = self.parcel
-
     def teardown(self, worker: Any) -> None:
-        _parcels.pop(self.name, None)
         _unpacked.cache_clear()
 
 
-def _answer(name: str, position: int) -> bytes | None:
+def _answer(name: str, positions: list[int]) -> list[bytes]:
     with _one_at_a_time:
-        return _unpacked(name).answer(position) if name in _parcels else None
+        delivery = distributed.get_worker().plugins.get(name)  # gone once the caller has stopped
+        return [_unpacked(delivery).answer(position) if delivery else b"" for position in positions]
 
 
 @lru_cache(maxsize=1)
-def _unpacked(name: str) -> Job:
+def _unpacked(delivery: _Delivery) -> Job:
     try:
-        return unpack(_parcels[name])
+        return unpack(delivery.parcel)
     except Exception as error:
         raise InputError(
             f"A worker cannot load the strategy: {type(error).__name__}: {error}. Give every "

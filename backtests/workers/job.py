@@ -3,12 +3,15 @@
 import io
 import pickle
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+
+import cloudpickle
+from threadpoolctl import ThreadpoolController
 
 _IN_A_WORKER = ContextVar("in_a_worker", default=False)
 
@@ -29,63 +32,46 @@ class Job:
     def left(self) -> int:
         return len(self.items) - self.done
 
-    def run_next(self) -> Any:
-        self.done += 1
-        return self._run(self.done - 1)
-
-    def rest(self) -> Iterator[Any]:
-        while self.left:
-            yield self.run_next()
-
-    def answer(self, position: int) -> bytes | None:
-        """In a worker: an item's outcome and what it printed, or None if either went wrong."""
-        import cloudpickle
-
+    def answer(self, position: int) -> bytes:
+        """In a worker: an item's outcome and what it printed, or nothing if either went wrong."""
         token = _IN_A_WORKER.set(True)
         try:
             with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
-                outcome = self._run(position)
-            return cloudpickle.dumps((outcome, out.getvalue(), err.getvalue()))
+                return cloudpickle.dumps((self._run(position), out.getvalue(), err.getvalue()))
         except BaseException:
-            return None
+            return b""
         finally:
             _IN_A_WORKER.reset(token)
 
-    def receive(self, answer: bytes | None) -> Any:
-        """The next item's outcome. One that failed runs again here, to raise its own error."""
+    def next_outcome(self, answer: bytes = b"") -> Any:
+        """Without a usable answer the item runs here, so one that failed raises its own error."""
+        self.done += 1
         try:
-            outcome, out, err = pickle.loads(answer or b"")
+            outcome, out, err = pickle.loads(answer)
         except Exception:
             pass
         else:
-            self.done += 1
             print(out, end="")
             print(err, end="", file=sys.stderr)
             return outcome
-        return self.run_next()
+        return self._run(self.done - 1)
 
     def _run(self, position: int) -> Any:
         with one_thread():
             return self.task(self.items[position])
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
+def one_thread() -> ExitStack:
     """Hold BLAS and OpenMP to one thread: more would crowd the cores, and round differently."""
-    libraries = [(library, library.num_threads) for library in _thread_pools(len(sys.modules))]
-    wide = [(library, threads) for library, threads in libraries if (threads or 1) > 1]
-    for library, _ in wide:
-        library.set_num_threads(1)
-    try:
-        yield
-    finally:
-        for library, threads in wide:
-            library.set_num_threads(threads)
+    restore = ExitStack()
+    for library in _thread_pools(len(sys.modules)):
+        if (threads := library.num_threads or 1) > 1:
+            library.set_num_threads(1)
+            restore.callback(library.set_num_threads, threads)
+    return restore
 
 
 @lru_cache(maxsize=1)
 def _thread_pools(modules_imported: int) -> list[Any]:
     """Looking for them takes milliseconds, and only an import brings a new one."""
-    from threadpoolctl import ThreadpoolController
-
     return ThreadpoolController().lib_controllers

@@ -1,183 +1,135 @@
 """Worker processes on this machine: forks on Linux, fresh interpreters elsewhere."""
 
 import gc
-import math
 import multiprocessing
 import os
-import queue
 import signal
 import sys
-import tempfile
 import threading
-import time
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from multiprocessing import resource_tracker
-from pathlib import Path
+from multiprocessing.connection import Connection
+from types import ModuleType
 from typing import Any
 
-import psutil
-from joblib.externals.loky import process_executor
+import cloudpickle
 
+from backtests.workers.dispatcher import Dispatcher
 from backtests.workers.job import Job, one_thread
-from backtests.workers.parcel import pack, unpack
-from backtests.workers.pool import Pool
 
-_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+WORTH_SECONDS = {"fork": 0.25, "spawn": 3.0}  # less work than this is done sooner without workers
+_BATCH_SECONDS = 0.1
 _STALL_SECONDS = 3
-_OVERDUE_SECONDS = 2
-_ONE_THREAD = dict.fromkeys(Pool.MAX_NUM_THREADS_VARS, "1")
+_IDLE_CPU_SECONDS = 0.075
+_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+_THREADED = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA", "NUMEXPR")
 
-_job: Job | None = None  # in a worker
-
-
-class Unavailable(Exception):
-    """These workers cannot be had, or cannot be given the job."""
+_starting = threading.Lock()  # or another thread's forks would hold these workers' pipes open
 
 
-class LocalPool(Pool):
-    WORTH_SECONDS: float  # less work than this is done sooner without them
+class WorkerLost(Exception):
+    """A worker died or hangs."""
 
-    def __init__(self, job: Job, size: int) -> None:
-        super().__init__(job, size)
-        self.ask = _answer
-        self._cleanup = ExitStack()
 
-    def start(self) -> None:
+def start_methods() -> list[str]:
+    """In the order to try them. Neither macOS's libraries nor numba's OpenMP survive a fork."""
+    with suppress(KeyError, ValueError):  # no `parallel=True` kernel has run
+        if sys.modules["numba"].threading_layer() == "omp":
+            return ["spawn"]
+    return ["fork", "spawn"] if sys.platform == "linux" else ["spawn"]
+
+
+@contextmanager
+def on_processes(
+    job: Job, method: str, count: int, helping: bool = False
+) -> Iterator[Iterator[Any]]:
+    """Yields the job's outcomes, or none if it cannot be given to workers. Leaving kills them."""
+    workers: dict[Connection, Any] = {}
+    cpu_seconds = [0.0]
+
+    def check() -> None:
+        if not all(worker.is_alive() for worker in workers.values()):
+            raise WorkerLost
+        if method == "fork":  # one that waits for a thread of its parent's waits for ever, idle
+            import psutil
+
+            times = [psutil.Process(worker.pid).cpu_times() for worker in workers.values()]
+            cpu_seconds.append(sum(used.user + used.system for used in times))
+            lately = cpu_seconds[-_STALL_SECONDS - 1 :]
+            if len(lately) > _STALL_SECONDS and lately[-1] - lately[0] < _IDLE_CPU_SECONDS:
+                raise WorkerLost
+
+    try:
         # From a thread of its own: Ctrl-C cannot land between a process's start and its being
         # noted, and a fork does not inherit the caller's OpenMP team, on which it would hang.
-        try:
-            with one_thread(), ThreadPoolExecutor(1) as starter:
-                starter.submit(self._start).result()
-        except Exception as error:
-            raise Unavailable from error
+        with _starting, one_thread(), ThreadPoolExecutor(1) as starter:
+            failure = starter.submit(_start, job, method, count, workers).exception()
+        slots = [partial(_ask, pipe) for pipe in workers]
+        if failure:
+            yield iter(())
+        else:
+            yield Dispatcher(job, slots, _BATCH_SECONDS, helping).outcomes(check)
+    finally:
+        for worker in workers.values():
+            worker.kill()
+        for worker in workers.values():
+            worker.join()
 
-    def _start(self) -> None:
-        executor = self.executor = self._new_executor()
-        self._cleanup.callback(self._kill, executor)
-        if os.name == "posix":  # inherited, so that Ctrl-C is quiet in a half-started worker
+
+def _start(job: Job, method: str, count: int, workers: dict[Connection, Any]) -> None:
+    context: Any = multiprocessing.get_context(method)
+    inherited, parcel = (job, b"") if method == "fork" else (None, cloudpickle.dumps(job))
+    with ExitStack() as undo:
+        undo.enter_context(warnings.catch_warnings(action="ignore"))  # about forks beside threads
+        if method == "spawn":  # which runs the caller's script again, if it can see one
+            undo.callback(sys.modules.update, __main__=sys.modules["__main__"])
+            sys.modules["__main__"] = ModuleType("__main__")
+        if os.name == "posix":  # the mask is inherited, so Ctrl-C is quiet in a half-started worker
+            if method == "spawn":
+                resource_tracker.ensure_running()  # first, as it clears the mask when it starts
             signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
-        with warnings.catch_warnings(action="ignore"):  # about forking beside threads
-            executor.submit(int)  # the first task starts the processes
-
-    def _new_executor(self) -> process_executor.ProcessPoolExecutor:
-        raise NotImplementedError
-
-    def warm_up(self) -> Iterator[Any]:
-        """Outcomes made in this process, until the workers can take over."""
-        return iter(())
-
-    def close(self) -> None:
-        """Kill the workers, without waiting for what they are doing."""
-        self._cleanup.close()
-
-    def _kill(self, executor: process_executor.ProcessPoolExecutor) -> None:
-        # loky's thread dies with a traceback if a task is still queued when it kills the workers.
-        with self.submitting, suppress(queue.Empty):
-            self.executor = Executor()  # which refuses any more
-            while True:
-                executor._work_ids.get_nowait()
-        workers, answers = list(executor._processes.values()), executor._result_queue._writer
-
-        def unblock() -> None:
-            """That thread waits for ever for the rest of an answer whose worker has died."""
-            for worker in workers:
-                worker.kill()
-            answers.close()
-
-        (overdue := threading.Timer(_OVERDUE_SECONDS, unblock)).start()
-        executor.shutdown(kill_workers=True)
-        overdue.cancel()
+        for _ in range(count):
+            ours, theirs = context.Pipe()
+            # A daemon, or an unclosed generator would keep Python from exiting.
+            worker = context.Process(target=_serve, args=(theirs, inherited), daemon=True)
+            with theirs:
+                worker.start()
+            workers[ours] = worker
+    for pipe in workers if parcel else ():  # as an argument, it would hold up each start
+        pipe.send_bytes(parcel)
 
 
-class ForkedPool(LocalPool):
-    """Forks start in milliseconds, with the imports, the kernels and the job in place."""
-
-    WORTH_SECONDS = 0.25
-
-    _cpu_seconds, _idle_seconds = 0.0, 0
-
-    def _new_executor(self) -> process_executor.ProcessPoolExecutor:
-        return process_executor.ProcessPoolExecutor(
-            self.size,
-            context=multiprocessing.get_context("fork"),
-            initializer=_settle_in,
-            initargs=(os.getpid(), self.job),
-        )
-
-    def check(self) -> None:
-        """A fork that waits for one of its parent's threads waits for ever, and uses no CPU."""
-        try:
-            pids = list(self.executor._processes)  # type: ignore[attr-defined]
-            used = sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids)
-        except psutil.NoSuchProcess:
-            raise BrokenExecutor from None
-        idle = used - self._cpu_seconds < 0.025
-        self._cpu_seconds, self._idle_seconds = used, self._idle_seconds + 1 if idle else 0
-        if self._idle_seconds >= _STALL_SECONDS:
-            raise BrokenExecutor
-
-
-class FreshPool(LocalPool):
-    """New interpreters take seconds to import. They never run the caller's script."""
-
-    WORTH_SECONDS = 3.0
-
-    def _new_executor(self) -> process_executor.ProcessPoolExecutor:
-        # In a file, because a pipe would hold up each start until the one before had read it.
-        folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="backtests-"))
-        (parcel := Path(folder) / "job").write_bytes(pack(self.job))
-        if os.name == "posix":
-            resource_tracker.ensure_running()  # now, as it unblocks the signals when it starts
-        return process_executor.ProcessPoolExecutor(
-            self.size, initializer=_settle_in, initargs=(os.getpid(), parcel), env=_ONE_THREAD
-        )
-
-    def warm_up(self) -> Iterator[Any]:
-        # A first item is slow, for its imports, so the workers begin on those needed last.
-        positions = range(self.job.done, len(self.job.items))[-self.size :]
-        last = self.sent_ahead = [self.send(position) for position in positions]
-        while self.job.left > len(last) and not any(sent.done() for sent in last):
-            yield self.job.run_next()
-
-
-def pool_kinds() -> list[type[LocalPool]]:
-    """In the order to try them. macOS's system libraries do not survive a fork."""
-    can_fork = sys.platform == "linux" and not _numba_uses_openmp()
-    return [ForkedPool, FreshPool] if can_fork else [FreshPool]
-
-
-def _numba_uses_openmp() -> bool:
-    """After a plugin's `parallel=True` has run, numba ends any fork that runs it again."""
+def _ask(pipe: Connection, positions: list[int]) -> list[bytes]:
     try:
-        return sys.modules["numba"].threading_layer() == "omp"
-    except (KeyError, ValueError):
-        return False
+        pipe.send(positions)
+        return pipe.recv()
+    except (EOFError, OSError):
+        raise WorkerLost from None
 
 
-def _settle_in(parent: int, job: Job | Path) -> None:
-    global _job
+def _serve(pipe: Connection, job: Job | None) -> None:
     signal.signal(signal.SIGINT, lambda number, frame: None)  # the parent ends its workers itself
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a library may raise it, rather than be wrong
     if os.name == "posix":
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf  # or a large market passes for a leak
-    try:
-        _job = unpack(job.read_bytes()) if isinstance(job, Path) else job
-    except Exception:
-        _job = None  # so each item comes back unanswered, and runs in the parent
+    multiprocessing.current_process().daemon = False  # so that a plugin may start processes
+    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+    if job is None:
+        os.environ.update({f"{library}_NUM_THREADS": "1" for library in _THREADED})
+        with suppress(Exception):  # each item then comes back unanswered, and runs in the parent
+            job = cloudpickle.loads(pipe.recv_bytes())
     gc.freeze()  # collecting inherited objects would copy the memory that they lie in
+    with suppress(EOFError, OSError):
+        while True:
+            answers = [job.answer(position) if job else b"" for position in pipe.recv()]
+            pipe.send(answers)
 
 
-def _end_with(parent: int) -> None:
+def _end_with_the_parent() -> None:
     """A parent that is killed outright cannot end its workers."""
-    while os.getppid() == parent if os.name == "posix" else psutil.pid_exists(parent):
-        time.sleep(0.5)
+    multiprocessing.parent_process().join()  # type: ignore[union-attr]
     os._exit(1)
-
-
-def _answer(position: int) -> bytes | None:
-    return None if _job is None else _job.answer(position)

@@ -3,11 +3,12 @@
 import multiprocessing
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from functools import cache
 from operator import call
 from typing import Any, TypeVar
 
+from backtests.workers import local
 from backtests.workers.job import Job, in_a_worker
 from feeds.errors import InputError
 
@@ -62,7 +63,8 @@ class Workers:
             yield from on_cluster(job, self.scheduler)
         elif self.cores > 1:
             yield from _on_cores(job, self.cores, slow)
-        yield from job.rest()
+        while job.left:
+            yield job.next_outcome()
 
     @contextmanager
     def meanwhile(self, task: Callable[[], Outcome]) -> Iterator[Callable[[], Outcome]]:
@@ -70,48 +72,37 @@ class Workers:
         if self.cores == 1:
             yield task
             return
-        from backtests.workers.local import Unavailable, pool_kinds
 
-        sent = None
-
+        @cache
         def result() -> Outcome:
-            with suppress(BrokenExecutor):
-                if sent is not None:
-                    return pool.outcome_of(sent)
+            with suppress(local.WorkerLost, StopIteration):
+                return next(outcomes)
             return task()
 
-        with closing(pool_kinds()[0](Job(call, [task]), 1)) as pool:
-            with suppress(Unavailable):
-                pool.start()
-                sent = pool.send(0)
+        with local.on_processes(Job(call, [task]), local.start_methods()[0], 1) as outcomes:
             yield result
 
 
 def _on_cores(job: Job, cores: int, slow: bool) -> Iterator[Any]:
     """Leaves the job unfinished where no process can take it."""
-    from backtests.workers.local import FreshPool, Unavailable, pool_kinds
-
-    kinds, spent = pool_kinds(), 0.0
+    methods, spent = local.start_methods(), 0.0
     while job.left == 1 or (job.left and not slow):
         started = time.perf_counter()
-        outcome = job.run_next()
+        outcome = job.next_outcome()
         spent += time.perf_counter() - started
         yield outcome
-        rest_seconds = spent / job.done * job.left
-        if job.left > 1 and spent > _TRIAL_SECONDS and rest_seconds > kinds[0].WORTH_SECONDS:
+        is_worth_it = spent / job.done * job.left > local.WORTH_SECONDS[methods[0]]
+        if job.left > 1 and spent > _TRIAL_SECONDS and is_worth_it:
             break
-    for kind in kinds:
+    helping = methods[0] == "spawn" and not slow
+    for method in methods:
         if not job.left:
             return
         try:
-            with suppress(Unavailable), closing(kind(job, min(cores, job.left))) as pool:
-                pool.start()
-                if kind is kinds[0] and job.done:
-                    yield from pool.warm_up()
-                yield from pool.outcomes()
-        except BrokenExecutor:
-            # A library may not survive a fork, so only a fresh process's death is final.
-            if kind is FreshPool:
+            with local.on_processes(job, method, min(cores, job.left), helping) as outcomes:
+                yield from outcomes
+        except local.WorkerLost:
+            if method == "spawn":  # a library may not survive a fork, so only this death is final
                 raise InputError(
                     "A worker process died: the strategy crashed it, or memory ran out. "
                     "Try fewer --jobs; --jobs 1 runs everything in one process."

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="signals a process gr
 PLUGIN = """
 import os, time
 from pathlib import Path
-from backtests.workers.job import in_a_worker
+from backtests.workers import in_a_worker
 from signals import Signal
 
 def pause():
@@ -98,13 +98,13 @@ def test_while_writing_an_earlier_run_is_kept():
 def test_while_fresh_workers_start():
     script = PRELUDE + (
         "from backtests.workers import Workers, local\n"
-        "local.pool_kinds = lambda: [local.FreshPool]\n"
+        "local.start_methods = lambda: ['spawn']\n"
         "with interruptible(): list(Workers(2).map(pause, [120, 120], slow=True))"
     )
 
     def a_worker_is_importing(process):
         with suppress(psutil.Error):
-            workers = [one for one in process.children() if "popen_loky" in str(one.cmdline())]
+            workers = [one for one in process.children() if "spawn_main" in str(one.cmdline())]
             return any(sum(worker.cpu_times()[:2]) > 0.03 for worker in workers)
 
     assert interrupted(["-c", script], signal.SIGINT, ready=a_worker_is_importing) == (130, "")
@@ -129,6 +129,13 @@ def test_workers_end_when_their_parent_is_killed_outright():
 def test_a_library_cannot_swallow_or_disguise_it(library):
     script = PRELUDE + f"with interruptible():\n    exec({library!r})\n    time.sleep(120)"
     assert interrupted(["-c", script], signal.SIGINT) == (130, "")
+
+
+def test_it_is_not_taken_for_a_plugins_error_or_exit():
+    library = "try: pause()\nexcept (Exception, SystemExit): Path('caught').touch()"
+    script = PRELUDE + f"with interruptible(): exec({library!r})"
+    assert interrupted(["-c", script], signal.SIGTERM) == (143, "")
+    assert not Path("caught").exists()
 
 
 def test_a_second_ctrl_c_lets_the_clean_up_finish():

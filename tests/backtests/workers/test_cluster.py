@@ -177,6 +177,13 @@ def test_an_early_stop_leaves_nothing_on_the_cluster(address):
     assert not [name for names in plugins.values() for name in names if "backtests" in name]
 
 
+def test_an_exit_arrives_in_its_turn(address):
+    outcomes = Workers(scheduler=address).map(lambda item: item and sys.exit(item), [0, 7, 8])
+    assert next(outcomes) == 0
+    with pytest.raises(SystemExit, match="7"):
+        next(outcomes)
+
+
 def test_a_library_that_the_workers_lack_is_named(address, tmp_path, monkeypatch):
     (tmp_path / "only_installed_here.py").write_text("def double(n):\n    return 2 * n\n")
     monkeypatch.syspath_prepend(tmp_path)

@@ -24,7 +24,7 @@ forks = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks its
 
 @pytest.fixture
 def without_fork(monkeypatch):
-    monkeypatch.setattr(local, "pool_kinds", lambda: [local.FreshPool])
+    monkeypatch.setattr(local, "start_methods", lambda: ["spawn"])
 
 
 @pytest.fixture(autouse=True)
@@ -99,6 +99,13 @@ def test_an_error_arrives_in_its_turn_with_its_own_traceback():
     assert raised.traceback[-1].name == "task"
 
 
+def test_an_exit_arrives_in_its_turn():
+    outcomes = Workers(2).map(lambda item: item and sys.exit(item), [0, 7, 8], slow=True)
+    assert next(outcomes) == 0
+    with pytest.raises(SystemExit, match="7"):
+        next(outcomes)
+
+
 def test_prints_arrive_in_order(capsys):
     spread(lambda item: print(item) or print(-item, file=sys.stderr), [1, 2, 3])
     assert capsys.readouterr() == ("1\n2\n3\n", "-1\n-2\n-3\n")
@@ -134,6 +141,15 @@ def test_a_daemon_process_does_the_work_itself():
     assert child.exitcode == 7
 
 
+@forks
+def test_a_task_may_start_processes_of_its_own():
+    def task(item):
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            return pool.apply(os.getppid)
+
+    assert HERE not in spread(task, range(2))
+
+
 def test_several_threads_can_use_workers_at_once():
     with ThreadPoolExecutor(3) as threads:
         outcomes = list(threads.map(lambda n: spread(lambda item: item * n, range(9)), [1, 2, 3]))
@@ -161,7 +177,6 @@ def test_a_worker_that_dies_once_loses_nothing():
 @pytest.mark.parametrize("death", ["its own SIGTERM", "halfway through an answer"])
 def test_a_fork_that_is_ended_gives_no_wrong_answer_and_no_hang(death, monkeypatch):
     monkeypatch.setattr(local, "_STALL_SECONDS", 1)
-    monkeypatch.setattr(local, "_OVERDUE_SECONDS", 0.1)
 
     def send_half(pipe, message):
         os.write(pipe.fileno(), (100).to_bytes(4, "big") + b"half")
@@ -172,7 +187,7 @@ def test_a_fork_that_is_ended_gives_no_wrong_answer_and_no_hang(death, monkeypat
             return item
         if death == "its own SIGTERM":
             signal.raise_signal(signal.SIGTERM)
-        multiprocessing.connection.Connection.send_bytes = send_half
+        multiprocessing.connection.Connection.send = send_half
         return "wrong"
 
     assert spread(task, range(4)) == list(range(4))
@@ -204,7 +219,7 @@ def test_a_fresh_worker_gets_the_task_once(without_fork):
 
 
 def test_this_process_works_while_fresh_ones_start(without_fork, monkeypatch):
-    monkeypatch.setattr(local.FreshPool, "WORTH_SECONDS", 0)
+    monkeypatch.setitem(local.WORTH_SECONDS, "spawn", 0)
     pids = []
     with closing(Workers(2).map(lambda _: time.sleep(0.05) or os.getpid(), range(2000))) as found:
         while not pids or pids[-1] == HERE:
@@ -220,7 +235,7 @@ def test_each_item_runs_once_while_fresh_workers_start(count, without_fork, monk
             log.write(str(item))
         return item
 
-    monkeypatch.setattr(local.FreshPool, "WORTH_SECONDS", 0)
+    monkeypatch.setitem(local.WORTH_SECONDS, "spawn", 0)
     assert list(Workers(2).map(task, range(count))) == list(range(count))
     assert sorted(map(int, Path("log").read_text())) == list(range(count))
 
@@ -268,15 +283,15 @@ class Echo(Signal):
 NEIGHBOUR = "def rising(close):\n    return close.diff() > 0\n"
 
 
-@pytest.mark.parametrize("kind", ["ForkedPool", "FreshPool"])
-def test_the_luck_test_is_the_same_for_any_jobs(kind, tmp_path_factory, monkeypatch):
-    if kind == "ForkedPool" and sys.platform != "linux":
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_the_luck_test_is_the_same_for_any_jobs(method, tmp_path_factory, monkeypatch):
+    if method == "fork" and sys.platform != "linux":
         pytest.skip("only Linux forks its workers")
     folder = tmp_path_factory.mktemp("plugin")
     (folder / "echo.py").write_text(SIGNAL)
     (folder / "parallel_neighbour.py").write_text(NEIGHBOUR)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(local, "pool_kinds", lambda: [getattr(local, kind)])
+    monkeypatch.setattr(local, "start_methods", lambda: [method])
     real_map = Workers.map
     monkeypatch.setattr(Workers, "map", lambda *given: real_map(*given, slow=True))
     bars = simulate_bars(300, seed=1)
@@ -296,10 +311,22 @@ def test_a_script_without_a_main_guard_runs_once():
         "print('once')\n"
         "class Doubler:\n"
         "    def __call__(self, item): return item * 2, os.getpid()\n"
-        "for kind in local.pool_kinds():\n"
-        "    local.pool_kinds = lambda: [kind]\n"
+        "for method in local.start_methods():\n"
+        "    local.start_methods = lambda: [method]\n"
         "    found = dict(Workers(2).map(Doubler(), [1, 2], slow=True))\n"
         "    assert list(found) == [2, 4] and os.getpid() not in found.values()\n"
     )
     done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "once\n", "")
+
+
+def test_a_script_that_never_closes_its_outcomes_ends():
+    script = (
+        "import sys, time\n"
+        "from backtests.workers import Workers\n"
+        "assert not {'numpy', 'pandas'} & sys.modules.keys()\n"
+        "outcomes = Workers(2).map(time.sleep, [0, 120, 120], slow=True)\n"
+        "next(outcomes)\n"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, b"")
