@@ -7,24 +7,21 @@ drawn once instead of three times, and a part that cannot be made does not take 
 
 import gc
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
-from unittest.mock import patch
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
 from backtests.report import figures
-from backtests.report.tear_sheet_plots import percent_tick, plot_makers
-
-if TYPE_CHECKING:
-    from backtests.api.results import Result
+from backtests.report.tear_sheet_plots import after_a_flat_day, plot_makers
 
 STRATEGY, BUY_AND_HOLD = "Strategy", "Buy and hold"
 _WORST_DRAWDOWNS = 10
+_DRAWDOWN_ROW = r"Drawdown|\bDD\b"
 _PLOT_STYLE = {"axes.grid": True, "xtick.major.size": 0, "ytick.major.size": 0}
 # What quantstats raises when there is too little to compute or to draw.
 _DEGENERATE = (ValueError, IndexError, KeyError, TypeError, ArithmeticError)
@@ -53,7 +50,7 @@ class Sheet:
     idle: bool = False  # the strategy did nothing, so the sheet is of buy-and-hold alone
 
 
-def curves_of(result: "Result") -> Curves:
+def curves_of(result: Any) -> Curves:
     values = result.equity[["strategy", "buy_and_hold"]].assign(
         cash=(1 + result.cash_returns).cumprod()
     )
@@ -65,33 +62,30 @@ def curves_of(result: "Result") -> Curves:
 
 def tear_sheet(curves: Curves) -> Sheet:
     returns = _returns(curves.values)
-    own, held, cash = returns.strategy.rename(STRATEGY), returns.buy_and_hold, returns.cash
-    idle = bool(np.allclose(own, cash, rtol=0, atol=1e-12))
-    held = held.rename(BUY_AND_HOLD)
+    own, held = returns.strategy.rename(STRATEGY), returns.buy_and_hold.rename(BUY_AND_HOLD)
+    idle = bool(np.allclose(own, returns.cash, rtol=0, atol=1e-12))
+    compared = [held] if idle else [own, held]
     own, other = (held, None) if idle else (own, held)
-    per_year = len(returns) / curves.years
+    per_year, cash_rate = len(returns) / curves.years, curves.cash_rate
+    # quantstats takes returns for prices if none is negative and one is above 100%.
+    like_prices = any(one.min() >= 0 and one.max() >= 1 for one in compared)
     parts: dict[str, Any] = {}
-    left_out = []
     with _quantstats() as quantstats:
         makers: dict[str, Callable[[], Any]] = {
-            "metrics": partial(_metrics, quantstats, own, other, cash, curves, per_year),
+            "metrics": partial(_metrics, quantstats, compared, returns.cash, cash_rate, per_year),
             "years": partial(_years, quantstats, own, other),
             "drawdowns": partial(_drawdowns, quantstats, own),
-            **plot_makers(quantstats.plots, own, other, per_year, curves.cash_rate),
+            **plot_makers(quantstats.plots, own, other, per_year, cash_rate),
         }
         for name, make in makers.items():
-            # quantstats takes returns for prices if none is negative and one is above 100%.
-            if not any(one.min() >= 0 and one.max() >= 1 for one in (own, held)):
-                with suppress(*_DEGENERATE):
-                    parts[name] = make()
-            if parts.get(name) is None:
-                left_out.append(name)
-        version = quantstats.__version__
+            with suppress(*_DEGENERATE):
+                parts[name] = None if like_prices else make()
+    left_out = [name for name in makers if parts.get(name) is None]
     tables = {name: parts.pop(name, None) for name in ("metrics", "years", "drawdowns")}
     plots = [plot for plot in parts.values() if plot is not None]
     return Sheet(
-        version, curves.intraday, len(returns), **tables, plots=plots, left_out=left_out,
-        idle=idle,
+        quantstats.__version__, curves.intraday, len(returns), **tables, plots=plots,
+        left_out=left_out, idle=idle,
     )  # fmt: skip
 
 
@@ -105,70 +99,40 @@ def _returns(values: pd.DataFrame) -> pd.DataFrame:
 
 @contextmanager
 def _quantstats() -> Iterator[Any]:
-    """quantstats, drawing off screen in our colours. Nothing of this outlasts the block."""
-    with figures.style():  # importing it sets a global theme
-        import quantstats
-        from matplotlib import pyplot
-        from quantstats._plotting import core
+    """quantstats, drawing off screen in our style. Nothing of this outlasts the block."""
+    with ExitStack() as undo:
+        if gc.isenabled():
+            gc.disable()  # collecting among the modules' and figures' many objects is slow
+            undo.callback(gc.enable)
+        with figures.style():  # importing it sets a global theme
+            import quantstats
+            from matplotlib import pyplot
 
-    details = quantstats.stats.drawdown_details
-
-    def details_from_the_start(drawdown: Any) -> Any:
-        # It overlooks a drawdown that begins on the first row, unless another follows.
-        before = drawdown.iloc[:1].set_axis(drawdown.index[:1] - pd.Timedelta(days=1)) * 0
-        return details(pd.concat([before, drawdown]))
-
-    backend, open_figures = pyplot.get_backend(), set(pyplot.get_fignums())
-    pyplot.switch_backend("svg")
-    colours = [figures.BUY_AND_HOLD, figures.STRATEGY, *figures.COLOURS[2:]]
-    collecting = gc.isenabled()
-    gc.disable()  # collecting among the figures' many small objects takes an eighth of the time
-    try:
-        with (
-            figures.style(_PLOT_STYLE),
-            np.errstate(all="ignore"),
-            pyplot.ioff(),
-            patch.object(core, "_FLATUI_COLORS", colours),
-            patch.object(core, "format_pct_axis", percent_tick),
-            patch.object(quantstats.stats, "drawdown_details", details_from_the_start),
-            # The rest only save time. Our two series share their dates, so need no aligning.
-            patch.object(quantstats.utils, "_prepare_benchmark", lambda series, *_: series),
-            patch.object(quantstats.utils, "group_returns", _grouped),
-            patch.object(quantstats.stats, "comp", _compounded),
-        ):
-            yield quantstats
-    finally:
-        for number in set(pyplot.get_fignums()) - open_figures:
-            pyplot.close(number)
-        pyplot.switch_backend(backend)
-        if collecting:
-            gc.enable()
-
-
-def _grouped(returns: Any, groups: Any, compounded: bool = False) -> Any:
-    return (1 + returns).groupby(groups).prod() - 1 if compounded else returns.groupby(groups).sum()
-
-
-def _compounded(returns: Any) -> Any:
-    """quantstats' `comp` without pandas' overhead, as it is called for every week and month."""
-    total = np.nanprod(1 + returns.to_numpy(), axis=0) - 1
-    return total if returns.ndim == 1 else pd.Series(total, returns.columns)
+        open_figures = set(pyplot.get_fignums())
+        undo.callback(pyplot.switch_backend, pyplot.get_backend())
+        pyplot.switch_backend("svg")
+        try:
+            with figures.style(_PLOT_STYLE), np.errstate(all="ignore"), pyplot.ioff():
+                yield quantstats
+        finally:
+            for number in set(pyplot.get_fignums()) - open_figures:
+                pyplot.close(number)
 
 
 def _metrics(
-    quantstats: Any,
-    own: pd.Series,
-    other: pd.Series | None,
-    cash: pd.Series,
-    curves: Curves,
-    per_year: float,
+    quantstats: Any, compared: list[pd.Series], cash: pd.Series, cash_rate: float, per_year: float
 ) -> pd.DataFrame:
-    table = quantstats.reports.metrics(
-        own, other, rf=curves.cash_rate, display=False, mode="full", sep=True, internal="True",
-        periods_per_year=per_year, match_dates=False, strategy_title=own.name,
-        benchmark_title=BUY_AND_HOLD,
+    measure = partial(
+        quantstats.reports.metrics, rf=cash_rate, display=False, mode="full", sep=True,
+        internal="True", periods_per_year=per_year, match_dates=False,
+        strategy_title=compared[0].name, benchmark_title=BUY_AND_HOLD,
     )  # fmt: skip
-    compared = [own] if other is None else [own, other]
+    table = measure(*compared)
+    if "-" in table.loc["Longest DD Days"].array:
+        # It may have overlooked a drawdown. The extra day finds it, but would change other rows.
+        plain, table = table, measure(*map(after_a_flat_day, compared))
+        others = table.index[~table.index.str.contains(_DRAWDOWN_ROW)].drop("")
+        table.loc[others] = plain.loc[others]
     table = table.loc[:, [one.name for one in compared]].astype(str)
     # The table takes one flat rate. The run's cash earned over weekends, or from a file of rates.
     for one in compared:
@@ -189,7 +153,7 @@ def _years(quantstats: Any, own: pd.Series, other: pd.Series | None) -> pd.DataF
 
 
 def _drawdowns(quantstats: Any, own: pd.Series) -> pd.DataFrame:
-    drawdown = quantstats.stats.to_drawdown_series(own)
+    drawdown = quantstats.stats.to_drawdown_series(after_a_flat_day(own))
     table = quantstats.stats.drawdown_details(drawdown)
     if drawdown.iloc[-1] < 0:
         table.loc[table.index[-1], "end"] = "not yet"

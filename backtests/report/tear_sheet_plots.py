@@ -16,6 +16,8 @@ _MOST_YEARS = 100  # for plots with a mark for every year, or for every day of t
 _LEAST_POINTS = 3
 _YEARS_LABELLED = 14
 _MOST_VECTOR_POINTS = 8000
+_OUR_COLOURS = {"#fedd78": figures.BUY_AND_HOLD, "#348dc1": figures.STRATEGY}
+_BOX_COLOURS = ("#c9941d", "#166c9c", "#148a6a", "#c283a6", "#68afd7")  # `figures.COLOURS`, muted
 
 
 def plot_makers(
@@ -23,54 +25,85 @@ def plot_makers(
 ) -> dict[str, Callable[[], Markup | None]]:
     """`plots` is `quantstats.plots`. A maker gives None if its plot does not suit the returns."""
     half_year = ceil(per_year / 2)
-    rolling = {"period": half_year, "periods_per_year": per_year}
     paired, rolls = other is not None, 1 < half_year < len(own)
     few_years = own.index[-1].year - own.index[0].year < _MOST_YEARS
-
-    def maker(
-        name: str, plot: Callable[..., Any], *series: Any, suits: bool = True, **options: Any
-    ) -> tuple[str, Callable[[], Markup | None]]:
-        def make() -> Markup:
-            look: dict[str, Any] = {"fontname": "sans-serif", "ylabel": "", "show": False}
-            if plot is not plots.monthly_heatmap:
-                look["subtitle"] = False
-            height = _LOW if name.startswith(("rolling", "summed", "underwater")) else _TALL
-            figure = plot(own, *series, figsize=(_WIDTH, height), **look, **options)
-            if plot in touches:
-                touches[plot](figure.axes[0])
-            figure.set_layout_engine(None)  # it is laid out already; an engine would draw it twice
-            return figures.image(
-                figure, f"quantstats: {name}", raster=len(own) > _MOST_VECTOR_POINTS
-            )
-
-        return name, make if suits and len(own) >= _LEAST_POINTS else lambda: None
-
-    touches: dict[Any, Callable[[Any], None]] = {
-        plots.yearly_returns: partial(_label_years, first_year=own.index[0].year),
-        plots.histogram: lambda axes: axes.xaxis.set_major_formatter(percent_tick),
-        plots.monthly_heatmap: _in_red_and_blue,
-        plots.distribution: _tidy_quantiles,
+    curves = (plots.returns, plots.log_returns, plots.daily_returns, plots.drawdown)
+    touches: dict[Any, list[Callable[[Any], None]]] = {
+        **{plot: [_recolour, _in_percent] for plot in curves},
+        plots.yearly_returns: [_recolour, partial(_label_years, first_year=own.index[0].year)],
+        plots.histogram: [_recolour, lambda axes: axes.xaxis.set_major_formatter(_percent_tick)],
+        plots.drawdowns_periods: [_in_percent],
+        plots.monthly_heatmap: [_in_red_and_blue],
+        plots.distribution: [_tidy_quantiles],
     }
-    windows = {"window1": half_year, "window2": ceil(per_year)}
-    above_cash: dict[str, Any] = {"suits": rolls, "rf": cash_rate, **rolling}
-    heat = {"cbar": False, "returns_label": own.name}
+
+    def make(name: str, plot: Any, *series: Any, suits: bool = True, **options: Any) -> Any:
+        if not suits or len(own) < _LEAST_POINTS:
+            return None
+        if plot is not plots.monthly_heatmap:
+            options["subtitle"] = False
+        size = _WIDTH, _LOW if name.startswith(("rolling", "summed", "underwater")) else _TALL
+        returns = after_a_flat_day(own) if plot is plots.drawdowns_periods else own
+        figure = plot(
+            returns, *series, figsize=size, fontname="sans-serif", ylabel="", show=False, **options
+        )
+        figure.axes[0].xaxis.set_label_coords(0, 0)  # finding a place for the empty label is slow
+        for touch in touches.get(plot, [_recolour]):
+            touch(figure.axes[0])
+        figure.set_layout_engine(None)  # it is laid out already; an engine would draw it twice
+        return figures.image(figure, f"quantstats: {name}", raster=len(own) > _MOST_VECTOR_POINTS)
+
+    rolling: dict[str, Any] = {"suits": rolls, "period": half_year, "periods_per_year": per_year}
+    windows: dict[str, Any] = {"window1": half_year, "window2": ceil(per_year)}
+    matched: dict[str, Any] = {"suits": paired, "match_volatility": True}
+    heat: dict[str, Any] = {"suits": few_years, "cbar": False, "returns_label": own.name}
     makers = [
-        maker("cumulative returns", plots.returns, other),
-        maker("log returns", plots.log_returns, other),
-        maker("matched volatility", plots.returns, other, suits=paired, match_volatility=True),
-        maker("yearly returns", plots.yearly_returns, other, suits=few_years),
-        maker("distribution of monthly returns", plots.histogram, other),
-        maker("summed returns", plots.daily_returns, other, suits=few_years),
-        maker("rolling beta", plots.rolling_beta, other, suits=paired and rolls, **windows),
-        maker("rolling volatility", plots.rolling_volatility, other, suits=rolls, **rolling),
-        maker("rolling Sharpe ratio", plots.rolling_sharpe, **above_cash),
-        maker("rolling Sortino ratio", plots.rolling_sortino, **above_cash),
-        maker("longest drawdowns", plots.drawdowns_periods, title=own.name),
-        maker("underwater plot", plots.drawdown),
-        maker("monthly returns", plots.monthly_heatmap, suits=few_years, **heat),
-        maker("return quantiles", plots.distribution, suits=few_years, title=own.name),
+        partial(make, "cumulative returns", plots.returns, other),
+        partial(make, "log returns", plots.log_returns, other),
+        partial(make, "matched volatility", plots.returns, other, **matched),
+        partial(make, "yearly returns", plots.yearly_returns, other, suits=few_years),
+        partial(make, "distribution of monthly returns", plots.histogram, other),
+        partial(make, "summed returns", plots.daily_returns, other, suits=few_years),
+        partial(make, "rolling beta", plots.rolling_beta, other, suits=paired and rolls, **windows),
+        partial(make, "rolling volatility", plots.rolling_volatility, other, **rolling),
+        partial(make, "rolling Sharpe ratio", plots.rolling_sharpe, rf=cash_rate, **rolling),
+        partial(make, "rolling Sortino ratio", plots.rolling_sortino, rf=cash_rate, **rolling),
+        partial(make, "longest drawdowns", plots.drawdowns_periods, title=own.name),
+        partial(make, "underwater plot", plots.drawdown),
+        partial(make, "monthly returns", plots.monthly_heatmap, **heat),
+        partial(make, "return quantiles", plots.distribution, suits=few_years, title=own.name),
     ]
-    return dict(makers)
+    return {maker.args[0]: maker for maker in makers}
+
+
+def after_a_flat_day(returns: pd.Series) -> pd.Series:
+    """quantstats overlooks a drawdown that begins on the first row, unless another follows."""
+    day_before = returns.index[0] - pd.Timedelta(days=1)
+    return returns.reindex(returns.index.insert(0, day_before), fill_value=0.0)
+
+
+def _recolour(axes: Any) -> None:
+    """quantstats takes no colours as arguments."""
+    from matplotlib.colors import to_hex, to_rgba
+
+    def ours(colour: Any) -> Any:
+        return to_rgba(_OUR_COLOURS.get(to_hex(colour), colour), alpha=to_rgba(colour)[3])
+
+    legend = axes.get_legend()
+    for line in [*axes.lines, *(legend.get_lines() if legend else [])]:
+        line.set_color(ours(line.get_color()))
+    for bar in [*axes.patches, *(legend.get_patches() if legend else [])]:
+        bar.set_facecolor(ours(bar.get_facecolor()))
+    for area in axes.collections:
+        area.set_color(ours(area.get_facecolor()[0]))
+
+
+def _in_percent(axes: Any) -> None:
+    """Laying out again is slow, and the margin has room for one more character."""
+    ticks, theirs = axes.get_yticks(), axes.yaxis.get_major_formatter()
+    axes.yaxis.set_major_formatter(_percent_tick)
+    if any(len(_percent_tick(tick)) > len(theirs(tick)) + 1 for tick in ticks):
+        axes.figure.tight_layout()
 
 
 def _label_years(axes: Any, first_year: int) -> None:
@@ -80,20 +113,22 @@ def _label_years(axes: Any, first_year: int) -> None:
     axes.set_xticks([], minor=True)
     axes.set_xticks(places[::step], [str(first_year + n) for n in range(0, len(places), step)])
     axes.set_xlim(places[0] - 0.6, places[-1] + 0.6)
+    axes.yaxis.set_major_formatter(_percent_tick)
     axes.figure.tight_layout()
 
 
-def percent_tick(value: float, _: object) -> str:
+def _percent_tick(value: float, _: object = None) -> str:
     """quantstats cuts the digits off, so that a tick at 10% may read 9%, and one at 0.4% 0%."""
     return f"{float(f'{round(value * 100, 6):.3g}'):z,.12g}%"
 
 
 def _tidy_quantiles(axes: Any) -> None:
-    """An outlying month is drawn once for each of its days, which makes the file large."""
-    axes.yaxis.set_major_formatter(percent_tick)
+    axes.yaxis.set_major_formatter(_percent_tick)
     axes.figure.tight_layout()
+    for box in axes.patches:
+        box.set_facecolor(_BOX_COLOURS[round(box.get_path().vertices[:, 0].mean())])
     for line in axes.lines:
-        if line.get_linestyle() == "None":
+        if line.get_linestyle() == "None":  # an outlying month is drawn once for each of its days
             line.set_data(np.unique(line.get_xydata(), axis=0).T)
 
 

@@ -56,6 +56,17 @@ def assert_agree(cells, field, result):
         assert float(cell.strip("%").replace(",", "")) == pytest.approx(expected, abs=0.00501)
 
 
+def drawing(sheet, name):
+    (plot,) = (plot for plot in sheet.plots if f'"quantstats: {name}"' in plot)
+    return base64.b64decode(re.search(r"base64,([^\"]+)", str(plot))[1]).decode()
+
+
+def sheet_of(strategy, buy_and_hold):
+    values = pd.DataFrame(1.0, pd.bdate_range("2020-01-06", periods=len(strategy)), ["cash"])
+    values = values.assign(strategy=strategy, buy_and_hold=buy_and_hold)
+    return tear_sheet(Curves(values, (len(values) - 1) / 252, 0.0))
+
+
 def rates_file(folder):
     (folder / "rates.csv").write_text("date,rate\n1999-01-01,0.01\n2001-06-01,0.15\n")
     return str(folder / "rates.csv")
@@ -123,11 +134,47 @@ def test_without_trades_it_is_of_buy_and_hold(cash_rate, no_plots):
 
 
 def test_returns_that_would_be_taken_for_prices_are_not_shown(no_plots):
-    values = pd.DataFrame(1.0, pd.bdate_range("2020", periods=4), ["cash"])
-    values["strategy"] = values["buy_and_hold"] = [1, 1.1, 2.75, 2.75]
-    sheet = tear_sheet(Curves(values, 3 / 252, 0.0))
+    sheet = sheet_of([1, 1.1, 2.75, 2.75], [1, 1.1, 2.75, 2.75])
     assert sheet.metrics is None
     assert "metrics" in sheet.left_out
+
+
+@pytest.mark.parametrize("held", [[1, 0.9, 0.8, 0.7, 0.75], [1, 1.1, 0.77, 1.2, 1.3]])
+def test_a_lone_drawdown_from_the_first_day_is_found(held, no_plots):
+    sheet = sheet_of([1, 0.9, 0.8, 1.1, 1.2], held)
+    assert sheet.metrics.loc["Avg. Drawdown"].tolist() == ["-20.0%", "-30.0%"]
+    assert sheet.metrics.loc["Max DD Period Start", "Strategy"] == "2020-01-07"
+    assert sheet.metrics.loc["Time in Market", "Strategy"] == "100.0%"
+    assert set(sheet.metrics.index) == {"", *MEANINGS}
+    assert sheet.drawdowns.to_numpy().tolist() == [
+        ["2020-01-07", "2020-01-08", pytest.approx(-20), 2]
+    ]
+
+
+def test_a_small_steady_fall_is_shaded_and_has_distinct_ticks():
+    falling = np.cumprod(np.r_[1, np.random.default_rng(0).uniform(0.9998, 1, 60)])
+    sheet = sheet_of(falling, falling)
+    assert "fill: #ff0000; opacity: 0.1" in drawing(sheet, "longest drawdowns")
+    for name in ("cumulative returns", "longest drawdowns", "underwater plot", "return quantiles"):
+        ticks = re.findall(r">(-?[\d.]+%)<", drawing(sheet, name))
+        assert len(set(ticks)) == len(ticks) > 2
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "cumulative returns",
+        "yearly returns",
+        "distribution of monthly returns",
+        "rolling volatility",
+        "underwater plot",
+    ],
+)
+def test_the_plots_are_in_our_colours(name, sheet):
+    svg = drawing(sheet, name)
+    assert figures.STRATEGY in svg
+    assert (figures.BUY_AND_HOLD in svg) == (name != "underwater plot")
+    assert not re.search("#fedd78|#348dc1", svg)
 
 
 def test_the_years_agree(result, sheet):
@@ -156,8 +203,7 @@ def test_it_holds_all_that_quantstats_own_page_does(result, sheet, tmp_path):
 
 
 def test_the_years_stand_under_their_bars(sheet):
-    (plot,) = (plot for plot in sheet.plots if "yearly returns" in plot)
-    svg = base64.b64decode(re.search(r"base64,([^\"]+)", str(plot))[1]).decode()
+    svg = drawing(sheet, "yearly returns")
     labels = re.findall(r"translate\(([\d.]+) [\d.]+\) rotate\(-30\)\">(\d{4})<", svg)
     assert [year for _, year in labels] == ["2000", "2001", "2002"]
     assert np.diff([float(x) for x, _ in labels]).min() > 100  # of about 400 points
