@@ -20,8 +20,9 @@ from scipy.stats import binomtest
 
 from backtests import Result, backtest
 from backtests.core.text import percent
+from backtests.engine.engine import buy_and_hold
 from backtests.engine.metrics import metrics_of
-from backtests.engine.pipeline import Pipeline, buy_and_hold
+from backtests.engine.pipeline import Pipeline
 from backtests.engine.window import Terms
 from backtests.evidence.breakdown import purchases
 from feeds import load_market, read_table

@@ -24,9 +24,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 import backtests
 import feeds
-from backtests.core.settings import checked
+from backtests.core.settings import Settings
 from backtests.evidence import random_purchase
-from backtests.evidence.luck import _rerun
+from backtests.evidence.luck import LuckTest
 from backtests.running.preparation import prepare
 from backtests.workers import Workers
 from signals import Model, Signal
@@ -103,8 +103,8 @@ class Given(Signal):
 
 
 def runner(signal, market, **options):
-    pipeline, _ = prepare(signal, market, checked(COSTS | options))
-    return lambda: pipeline(market, workers=Workers()).account
+    pipeline, _ = prepare(signal, market, Settings.checked(COSTS | options))
+    return lambda: pipeline(market, spread=Workers().map).account
 
 
 def random_purchases():
@@ -122,7 +122,7 @@ def random_purchases():
     held = steps.cumsum(axis=0, dtype=np.int8)[:-1] > 0
 
     def ours():
-        return 1 + random_purchase.random_purchases(account, threads=Workers().cores).scores[:, 0]
+        return 1 + random_purchase.random_purchases(account, threads=Workers().cores).returns
 
     others = {
         "raptorbt": peers.raptorbt_many(bars, held),
@@ -242,11 +242,14 @@ def command(plain_script):
 
 def luck():
     for name in MODELS:
-        pipeline, market = prepare(name, "MSFT", checked({"engine": "compiled", "offline": True}))
-        rerun = partial(_rerun, pipeline, market, 0)
-        twenty, _ = timed(lambda rerun=rerun: list(map(rerun, range(20))), 1)
+        pipeline, market = prepare(
+            name, "MSFT", Settings.checked({"engine": "compiled", "offline": True})
+        )
+        account = pipeline(market).account
+        one_core = LuckTest(pipeline, reruns=20, enough_matches=200)
+        twenty, _ = timed(partial(one_core, account), 1)
         before = clocks()
-        list(Workers().map(rerun, range(199)))
+        LuckTest(pipeline, workers=Workers(), enough_matches=200)(account)
         serial = {"199 passes on one core": twenty / 20 * 199}
         line = figures(f"Luck test at 199 reruns, `{name}`", "1.8x", clocks() - before, serial)
         yield line | {"In CPU time": ""}  # the same work, only shared out

@@ -23,6 +23,11 @@ class BarsFeed(bt.feed.DataBase):
     """`BarsFeed(dataname=bars)`: like `PandasData`, and several times faster.
 
     Where a `true_open` column is False, orders see only the bar's close.
+
+    Example:
+        import backtrader as bt
+        from feeds import BarsFeed, load_market
+        bt.Cerebro().adddata(BarsFeed(dataname=load_market("MSFT").bars()))
     """
 
     def __init__(self, **params: object) -> None:  # backtrader's metaclass takes them first

@@ -5,7 +5,15 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """Bad input. The message names the cause and the next step; commands exit with status 2."""
+    """Bad input. The message names the cause and the next step; commands exit with status 2.
+
+    Example:
+        from feeds import InputError, load_market
+        try:
+            load_market("MSFT", end="soon")
+        except InputError as error:
+            print(error)
+    """
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -7,6 +7,11 @@ import platformdirs
 
 
 def home() -> Path:
-    """`BACKTESTS_HOME`, or the platform's folder for user data. It may not exist yet."""
+    """`BACKTESTS_HOME`, or the platform's folder for user data. It may not exist yet.
+
+    Example:
+        from feeds import home
+        print(home() / "journal.jsonl")
+    """
     chosen = os.environ.get("BACKTESTS_HOME")
     return Path(chosen).expanduser() if chosen else platformdirs.user_data_path("mined-backtests")

@@ -17,7 +17,13 @@ _ABSENT = dict.fromkeys(BAR_COLUMNS, np.nan) | {"true_open": True, "unadjusted":
 
 @dataclass(frozen=True)
 class Panel:
-    """What a `UniverseSignal` sees: tables of dates x tickers, NaN where a ticker has no bar."""
+    """What a `UniverseSignal` sees: tables of dates x tickers, NaN where a ticker has no bar.
+
+    Example:
+        from feeds import load_market
+        panel = load_market(["IBM", "MSFT"]).panel()
+        print(panel.close.pct_change(250).where(panel.members).rank(axis=1))
+    """
 
     open: pd.DataFrame
     high: pd.DataFrame
@@ -39,7 +45,13 @@ class Suspicion:
 
 @dataclass(frozen=True, eq=False)
 class Market:
-    """Adjusted bars as arrays of dates x tickers, NaN where a ticker has no bar."""
+    """Adjusted bars as arrays of dates x tickers, NaN where a ticker has no bar.
+
+    Example:
+        from feeds import load_market
+        market = load_market(["IBM", "MSFT"])
+        print(market.tickers, market.close.shape, market.bars("IBM").tail())
+    """
 
     index: pd.DatetimeIndex
     tickers: tuple[str, ...]

@@ -22,7 +22,14 @@ _MONTH_IN_WORDS = r"(?=.*[A-Za-z]{3})(?=.*\b\d{4}\b).*"
 
 
 def parse_date(text: Day, flag: str) -> pd.Timestamp:
-    """A naive timestamp. A form that countries read differently, as 03/04/2015, is refused."""
+    """`text` as a naive timestamp. A form that countries read differently is refused.
+
+    `flag` is the name that an error gives it.
+
+    Example:
+        from feeds import parse_date
+        print(parse_date("3 April 2015", "--start"))
+    """
     written = str(text).strip()
     try:
         if re.fullmatch(f"{_YEAR_FIRST}|{_MONTH_IN_WORDS}", written):

@@ -119,7 +119,7 @@ class DataOptions(Options):
     adjusted: bool = option(False, "Vouch that the prices' jumps are real.")
 
     def with_dates_settled(self, read: Callable[[str | None], Read]) -> Read:
-        """Read a file beside the prices. `date_format` may be for them alone, so it comes second."""
+        """Read a file beside the prices. `date_format` may be for them alone: it comes second."""
         try:
             return read(None)
         except InputError:

@@ -37,11 +37,17 @@ def simulate_market(
     """Simulate tickers `SIM0`, `SIM1`... Without a pattern, every bar's expected return is `drift`.
 
     `drift` and `volatility` are a bar's. A `skew` below 0 (to -1) makes falls longer than rises.
-    A `leverage` above 0 (to 1) makes falls raise volatility more than rises do. Patterns:
+    A `leverage` above 0 (to 1) makes falls raise volatility more than rises do.
+    `correlation` is between any two tickers, and `freq` is pandas' name for a bar. The same `seed`
+    gives the same prices. Patterns:
 
     - `trend`: a drift of +-`strength` a bar, which switches about every 60 bars;
     - `momentum`, `reversal`: the session repeats, or undoes, `strength` of the last return;
     - `weekday`: Mondays lose `strength` and Fridays gain it.
+
+    Example:
+        from feeds import simulate_market
+        market = simulate_market(1000, 3, pattern="trend", strength=0.002)
     """
     random = np.random.default_rng(seed)
     index = pd.date_range("2000-01-03", periods=bars, freq=freq, name="date")
@@ -113,7 +119,12 @@ def simulate_stocks(
 
 
 def simulate_bars(bars: int = 2000, **options: Any) -> pd.DataFrame:
-    """One ticker of `simulate_market`, as a table of bars."""
+    """One ticker of `simulate_market`, with its `options`, as a table of `bars`.
+
+    Example:
+        from feeds import simulate_bars
+        print(simulate_bars(5, seed=1))
+    """
     return simulate_market(bars, **options).bars()
 
 

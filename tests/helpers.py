@@ -12,7 +12,7 @@ from backtests.engine.window import Terms
 from feeds import Market
 from signals import UniverseSignal
 from strategies import Costs
-from strategies.core.plugins.plugin import Plugin
+from strategies.core.plugins.discovery import plugin_of
 
 FREE = {"commission_bps": 0, "slippage_bps": 0, "borrow_rate": 0}
 
@@ -40,7 +40,7 @@ def flat_bars(*prices):
 def trade(market, targets, engine, costs=FREE, cash=1000.0, cash_rate=0.0, **trading):
     if isinstance(market, pd.DataFrame):
         market = Market.from_bars({"X": market})
-    plugin = Plugin.of(Given(rows=targets)).with_params(trading)
+    plugin = plugin_of(Given(rows=targets)).with_params(trading)
     return Pipeline(plugin, Terms(cash, Costs(**costs), cash_rate), engine=engine)(market)
 
 

@@ -59,7 +59,7 @@ def sweep(strategy: Any, data: Any = None, **options: Any) -> SweepResult:
 @no_exit()
 @taking(Settings)
 def compare(strategies: Any = None, data: Any = None, **options: Any) -> Comparison:
-    """Run each strategy on each ticker of `data`, over one window a ticker, and judge them together.
+    """Run each strategy on each ticker of `data`, over one window a ticker, and judge them all.
 
     `strategies` is a list, or a dict by label; by default, the five mined models. A cell that fails
     is reported in its place. If all fail, the first error is raised.

@@ -1,4 +1,4 @@
-"""Charts of equity, and the data behind a run page's own, thinned so that no peak or trough is lost."""
+"""Charts of equity, and the data of a run's page, thinned without losing a peak or a trough."""
 
 from collections.abc import Callable, Mapping
 from itertools import chain, cycle, product

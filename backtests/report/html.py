@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from html import escape
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -56,9 +57,7 @@ def _environment() -> Any:
     environment.filters.update(
         kind=lambda block: type(block).__name__,
         # A browser would break a date at its hyphens.
-        whole_dates=lambda text: Markup(
-            _DATE.sub(r"<time>\g<0></time>", Markup.escape(_as_text(text)))
-        ),
+        whole_dates=lambda text: Markup(_DATE.sub(r"<time>\g<0></time>", escape(_as_text(text)))),
         # Quoting the colon too means that no path can be taken for a URL with a scheme.
         link=quote,
     )

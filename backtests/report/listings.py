@@ -54,7 +54,8 @@ def forecast_document(forecast: Forecast) -> Document:
     rules = [f"{one.ticker}: {_sentence(one.rule)}" for one in orders] or [_sentence(forecast.rule)]
     footnote = "Shares and new stops are worked out at the last close. Scale them to the open."
     return Document(
-        f"{forecast.strategy} on {subject(data.tickers)}: orders for the open after {forecast.as_of}",
+        f"{forecast.strategy} on {subject(data.tickers)}: "
+        f"orders for the open after {forecast.as_of}",
         [
             Fact("Prices", f"{data.source}, {data.first} to {data.last}"),
             Fact("For", f"{whose}, worth {number(forecast.equity)}"),

@@ -95,7 +95,7 @@ def _gains(result: RunData) -> list[Fact]:
         ] * is_portfolio,
         ("Latest third", gain(luck.latest_third_gain), "The gain lately. A faded edge shows here."),
         ("Costs", percent(luck.cost_drag), "Trading and borrowing. An edge must exceed them."),
-        ("Detectable edge", percent(luck.detectable_gain), "What this data would show 4 times in 5."),
+        ("Detectable edge", percent(luck.detectable_gain), "What this data shows 4 times in 5."),
     ]  # fmt: skip
     return [Fact(name, f"{rate} a year", why) for name, rate, why in lines if luck.p_value]
 

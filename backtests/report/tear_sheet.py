@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,9 @@ from markupsafe import Markup
 
 from backtests.report import figures
 from backtests.report.tear_sheet_plots import after_a_flat_day, plot_makers
+
+if TYPE_CHECKING:  # a worker that makes the sheet need not load the engine
+    from backtests.running.measuring import RunData
 
 STRATEGY, BUY_AND_HOLD = "Strategy", "Buy and hold"
 _WORST_DRAWDOWNS = 10
@@ -50,7 +53,7 @@ class Sheet:
     idle: bool = False  # the strategy did nothing, so the sheet is of buy-and-hold alone
 
 
-def curves_of(result: Any) -> Curves:
+def curves_of(result: "RunData") -> Curves:
     values = result.equity[["strategy", "buy_and_hold"]].assign(
         cash=(1 + result.cash_returns).cumprod()
     )

@@ -1,21 +1,21 @@
 """`mine clusters`: groups of stocks, after Gavrilov and others (2000) and Wittman (2002)."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
 from scipy.cluster import hierarchy
 
 from backtests.core.text import counted
+from backtests.studies.cluster_options import ClusterOptions, Description
 from backtests.studies.result import Findings
-from backtests.studies.sector_agreement import Description, compare_with_sectors
+from backtests.studies.sector_agreement import compare_with_sectors
 from backtests.studies.source import StudyInput
-from backtests.studies.study import SIGNIFICANT, StudyOptions, study
+from backtests.studies.study import SIGNIFICANT, study
 from backtests.studies.wording import p_phrase
-from signals.mining.clustering import Method, cluster, likely_count, merge_tree, persistence
-from signals.mining.representations import Normalisation, Reduction, distances, unit_rows
+from signals.mining.clustering import cluster, likely_count, merge_tree, persistence
+from signals.mining.representations import distances, unit_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,25 +23,6 @@ if TYPE_CHECKING:
 _MOST_PIXELS = 700
 _MOST_NAMED = 50
 _FEWEST_FOR_POWER = 10
-
-
-class ClusterOptions(StudyOptions):
-    series: Literal["differences", "raw", "returns", "weekly"] = Field(
-        "differences", description="what is made of the prices"
-    )
-    normalise: Normalisation = Field(
-        "piecewise", description="what is centred and scaled as a whole"
-    )
-    window: int = Field(15, ge=3, description="values in a window of piecewise normalisation")
-    reduce: Reduction = Field("none", description="how to shorten each series")
-    dimensions: int = Field(50, ge=1, description="numbers that a reduction keeps")
-    method: Method = Field("ward", description="how stocks are grouped")
-    clusters: int | None = Field(
-        None, ge=2, description="by default one for each label, or else from the correlations"
-    )
-    price: Literal["close", "open"] = Field("close", description="the price that is compared")
-    label_column: str | None = Field(None, description="the column of --labels to use")
-    grid: bool = Field(True, description="with labels, also score the other settings")
 
 
 @study(takes_labels=True)

@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
 
 from backtests.core.text import counted, number, stamp
-from backtests.studies.macro_panel import load_panel
+from backtests.studies.macro_panel import FactorOptions, load_panel
 from backtests.studies.result import Findings
 from backtests.studies.source import StudyInput
-from backtests.studies.study import SIGNIFICANT, StudyOptions, study
+from backtests.studies.study import SIGNIFICANT, study
 from backtests.studies.wording import p_phrase
 from feeds.wording import some
 from signals.mining.factors import (
@@ -23,34 +22,13 @@ from signals.mining.factors import (
 )
 from signals.mining.information import rank_by_gain
 from signals.mining.regression import against_the_mean
-from signals.mining.selection import SubsetSearch, select_factors
+from signals.mining.selection import select_factors
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FEWEST_TRAINING_ROWS, _FEWEST_TEST_ROWS = 30, 15
 _TESTS = 2  # one for the return, one for its volatility
-
-
-class FactorOptions(StudyOptions):
-    target: str | None = Field(None, description="the column with the market's price or return")
-    risk_free: str | None = Field(None, description="the column with one period's rate, as Rfree")
-    variance: str | None = Field(None, description="the column with realised variance, as svar")
-    horizon: int | None = Field(None, ge=1, description="periods forecast; by default a quarter")
-    lag: int = Field(1, ge=0, description="periods until a series' value is published")
-    max_factors: int = Field(
-        8, ge=1, le=30, description="most factors that Bai and Ng's test tries"
-    )
-    holdout: float = Field(
-        0.4,
-        gt=0,
-        le=0.9,
-        description="share of the dates, the latest, on which forecasts are scored",
-    )
-    search: SubsetSearch = Field("forward", description="how to look for the best set of series")
-    min_independence: float = Field(
-        0.3, ge=0, le=1, description="of two series with 1 - |correlation| below this, one goes"
-    )
 
 
 @study()

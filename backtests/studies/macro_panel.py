@@ -1,26 +1,46 @@
-"""The data of `mine factors`: many stationary series, and the market's return and variance."""
+"""The options and data of `mine factors`: stationary series, and a market's return and risk."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from backtests.core.text import counted
 from backtests.studies.columns import find_column
 from backtests.studies.source import StudyInput
+from backtests.studies.study import StudyOptions
 from feeds import InputError, Table
 from feeds.tables.names import find_roles
 from feeds.wording import some
 from signals.mining.factors import guess_code, make_stationary
-
-if TYPE_CHECKING:
-    from backtests.studies.factor_study import FactorOptions
+from signals.mining.selection import SubsetSearch
 
 _TARGETS = ("crsp_spvw", "s&p 500", "sp500", "market", "index", "target", "return", "returns")
 _FEWEST_SERIES = 3
 _FEWEST_DATES = 40
 _OUTLIER_RANGES = 10
+
+
+class FactorOptions(StudyOptions):
+    target: str | None = Field(None, description="the column with the market's price or return")
+    risk_free: str | None = Field(None, description="the column with one period's rate, as Rfree")
+    variance: str | None = Field(None, description="the column with realised variance, as svar")
+    horizon: int | None = Field(None, ge=1, description="periods forecast; by default a quarter")
+    lag: int = Field(1, ge=0, description="periods until a series' value is published")
+    max_factors: int = Field(
+        8, ge=1, le=30, description="most factors that Bai and Ng's test tries"
+    )
+    holdout: float = Field(
+        0.4,
+        gt=0,
+        le=0.9,
+        description="share of the dates, the latest, on which forecasts are scored",
+    )
+    search: SubsetSearch = Field("forward", description="how to look for the best set of series")
+    min_independence: float = Field(
+        0.3, ge=0, le=1, description="of two series with 1 - |correlation| below this, one goes"
+    )
 
 
 @dataclass(frozen=True)
@@ -33,7 +53,7 @@ class MacroPanel:
     period: str
 
 
-def load_panel(source: StudyInput, options: "FactorOptions") -> MacroPanel:
+def load_panel(source: StudyInput, options: FactorOptions) -> MacroPanel:
     tables = [] if source.names_prices else source.tables()
     if tables and not _holds_bars(tables[0].frame):
         return _from_tables(source, tables, options)
@@ -59,7 +79,7 @@ def _holds_bars(frame: pd.DataFrame) -> bool:
     return bool(roles & {"close", "adj_close"}) and (is_narrow or bool(roles & {"open", "ticker"}))
 
 
-def _from_tables(source: StudyInput, tables: list[Table], options: "FactorOptions") -> MacroPanel:
+def _from_tables(source: StudyInput, tables: list[Table], options: FactorOptions) -> MacroPanel:
     raw, period = _joined(source, tables)
     target = find_column(raw, options.target, _TARGETS, "target")
     if target is None:
@@ -125,7 +145,7 @@ def _joined(source: StudyInput, tables: list[Table]) -> tuple[pd.DataFrame, str]
 
 
 def _market(
-    source: StudyInput, raw: pd.DataFrame, target: str, options: "FactorOptions"
+    source: StudyInput, raw: pd.DataFrame, target: str, options: FactorOptions
 ) -> tuple[pd.Series, pd.Series]:
     values = raw[target]
     if values.nunique() < 3:

@@ -2,47 +2,24 @@
 
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple, get_args
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 import pandas as pd
 
 from backtests.core.text import counted
+from backtests.studies.cluster_options import FEWEST_WEEKS, ClusterOptions, Description
 from backtests.studies.columns import last_of_each
 from backtests.studies.result import Findings
-from feeds.errors import InputError
 from signals.mining import agreement
 from signals.mining.clustering import Linkage, Method, cluster
-from signals.mining.representations import Normalisation, Reduction, distances, normalise, reduce
+from signals.mining.representations import Normalisation, Reduction, distances, reduce
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from backtests.studies.cluster_study import ClusterOptions
-
 _NORMALISATIONS: tuple[Normalisation, ...] = ("none", "global", "piecewise")
-_FEWEST_WEEKS = 6
 _NETWORK_INPUTS = 30
-
-
-class Description(NamedTuple):
-    """How prices become one row of numbers for each stock."""
-
-    series: str
-    normalise: Normalisation
-    reduce: Reduction
-    window: int
-    dimensions: int
-
-    def rows(self, prices: pd.DataFrame) -> np.ndarray:
-        if self.series == "weekly":
-            prices = last_of_each(prices, "week")
-            if len(prices) < _FEWEST_WEEKS // 2:
-                raise InputError(f"Weekly changes need {_FEWEST_WEEKS} weeks of prices or more.")
-        rows = prices.to_numpy().T
-        if self.series != "raw":
-            rows = np.diff(rows) / (1 if self.series == "differences" else rows[:, :-1])
-        return reduce(normalise(rows, self.normalise, self.window), self.reduce, self.dimensions)
 
 
 def compare_with_sectors(
@@ -52,7 +29,7 @@ def compare_with_sectors(
     found: np.ndarray,
     apart: np.ndarray,
     describe: Description,
-    options: "ClusterOptions",
+    options: ClusterOptions,
 ) -> None:
     """Stocks without a label take no part in this."""
     known = labels.notna().to_numpy()
@@ -114,7 +91,7 @@ def _grid(
     prices: pd.DataFrame,
     sectors: np.ndarray,
     describe: Description,
-    options: "ClusterOptions",
+    options: ClusterOptions,
 ) -> dict[str, np.ndarray]:
     """Score Gavrilov's settings, Wittman's and each method. Returns the precision curves."""
     count = options.clusters or int(sectors.max()) + 1
@@ -141,7 +118,7 @@ def _grid(
     note = "Similarity goes from the labels to the clusters; reversed goes the other way."
     findings.table("grid", "Gavrilov's grid, with complete linkage", grid, note=note)
 
-    if len(last_of_each(prices, "week")) >= _FEWEST_WEEKS:
+    if len(last_of_each(prices, "week")) >= FEWEST_WEEKS:
         wittman = []
         scalings: dict[str, Normalisation] = {"stock": "global", "week": "by_date"}
         for by, scaling in scalings.items():

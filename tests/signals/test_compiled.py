@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from backtests.cli.console import TerminalProgress
+from backtests.cli.console import Terminal
 from signals import compiled
 
 INNER = "from signals.compiled import compiled\n@compiled\ndef inner():\n    return 1\n"
@@ -27,7 +27,7 @@ def new_process(monkeypatch, capsys):
     def run():
         compiled._stamp.cache_clear()
         compiled._cache_folder.cache_clear()
-        TerminalProgress()
+        Terminal()
         for name in ("inner", "outer"):
             spec = importlib.util.spec_from_file_location(name, Path(f"{name}.py").resolve())
             monkeypatch.setitem(sys.modules, name, module := importlib.util.module_from_spec(spec))
@@ -104,7 +104,7 @@ def test_progress_is_drawn_only_on_a_terminal(is_terminal, monkeypatch):
     stream = type("Stream", (io.StringIO,), {"isatty": lambda self: is_terminal})()
     monkeypatch.setattr(sys, "stderr", stream)
     monkeypatch.setenv("TERM", "xterm")
-    with TerminalProgress().task("Counting [red]", 7) as advance:
+    with Terminal().task("Counting [red]", 7) as advance:
         advance(3)
     shown = stream.getvalue()
     assert ("Counting [red]" in shown and "3/7" in shown) if is_terminal else shown == ""

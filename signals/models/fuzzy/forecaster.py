@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import Field
 
 from feeds.errors import InputError
-from signals.base import Parameters
+from feeds.settings import Parameters
 from signals.models.fuzzy.partition import Partition, huarng_length
 from signals.models.fuzzy.sets import centre_of_gravity, mean_of_maxima, set_centres
 

@@ -34,8 +34,8 @@ class Echo(Signal):
         return bars.close.diff() > 0
 """
 SLOW_DISK = """
-from backtests.api import results as result
-result.write_csv = lambda *given, **options: pause()
+from backtests.store import folders
+folders.write_csv = lambda *given, **options: pause()
 """
 PRELUDE = """
 import time

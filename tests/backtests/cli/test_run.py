@@ -1,3 +1,4 @@
+import errno
 import json
 import re
 import shutil
@@ -9,7 +10,7 @@ from pytest import approx
 
 from backtests import InputError, backtest, list_runs
 from backtests.api.results import Result
-from backtests.running.origin import read_record
+from backtests.store.runs import read_record
 from feeds import load_market, simulate_bars
 from tests.helpers import in_new_process
 
@@ -120,12 +121,12 @@ def test_a_failure_while_writing_leaves_the_earlier_folder_whole(monkeypatch):
     result = backtest("sma_cross", "MSFT", quick=True, engine="compiled")
     before = contents(result.save("out"))
 
-    def fills_the_disk(self, folder, *_):
-        (folder / "result.json").write_text("{")
-        raise KeyboardInterrupt
+    def fills_the_disk(table, path):
+        path.write_text("date,")
+        raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(Result, "write_files", fills_the_disk)
-    with pytest.raises(KeyboardInterrupt):
+    monkeypatch.setattr("backtests.store.folders.write_csv", fills_the_disk)
+    with pytest.raises(InputError, match="Cannot write out: No space left"):
         result.save("out")
     assert contents("out") == before and list(Path().iterdir()) == [Path("out")]
 

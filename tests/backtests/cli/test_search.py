@@ -24,7 +24,7 @@ RUN = "run --strategy sma_cross --quick --json --engine compiled --data"
 def prices(private_home, monkeypatch):
     for seed, name in enumerate("AB"):
         simulate_bars(500, seed=seed).to_csv(f"{name}.csv")
-    monkeypatch.setattr(run_page, "run_page", lambda *given: "a page that is tested elsewhere")
+    monkeypatch.setattr(run_page, "tear_sheet_section", lambda result: ())  # tested elsewhere
 
 
 def links_of(page):
@@ -112,7 +112,7 @@ def test_names_stay_text_in_pages_terminals_and_spreadsheets():
     rivals = compare(
         dict.fromkeys([*words, "../up"], Named), simulate_market(99), quick=True, jobs=1
     )
-    rivals.save("compare", report=True, jobs=1)
+    rivals.save("compare", report=True)
     for name, shown in (("sweep", result), ("compare", rivals)):
         assert "<script>x" not in Path(name, "report.html").read_text("utf-8")
         assert "\n'=1+1" in Path(name, f"{name}.csv").read_text("utf-8")

@@ -9,9 +9,9 @@ import pytest
 from pytest import approx
 
 from backtests import InputError, backtest, next_order
-from backtests.core.settings import checked
-from backtests.daily import journal
+from backtests.core.settings import Settings
 from backtests.running.preparation import prepare
+from backtests.store import journal
 from feeds import load_market, simulate_market
 from strategies import SignalStrategy, Trading
 from strategies.sma_cross import SmaCross
@@ -28,7 +28,7 @@ def test_it_matches_what_a_later_backtest_does_at_that_open():
         market, open=opens, high=np.maximum(market.high, opens), low=np.minimum(market.low, opens)
     )
     options = {"params": RULES | {"allow_short": True}, "lot": 1}
-    pipeline, _ = prepare("sma_cross", market, checked(options))
+    pipeline, _ = prepare("sma_cross", market, Settings.checked(options))
     account = pipeline(market).account
     at_open = account.fills[account.fills["reason"] == 0]
     stopped = account.fills[account.fills["reason"] != 0]

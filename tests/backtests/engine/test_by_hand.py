@@ -9,8 +9,8 @@ import pytest
 from pytest import approx
 
 from backtests import backtest
+from backtests.engine.engine import buy_and_hold
 from backtests.engine.metrics import metrics_of
-from backtests.engine.pipeline import buy_and_hold
 from feeds import Market, load_market, simulate_bars
 from tests.helpers import FREE, bars_of, flat_bars, trade
 
@@ -76,7 +76,7 @@ def test_no_all_in_order_is_lost_when_the_open_gaps_up(engine):
     run = trade(flat_bars(*100 * 1.07 ** np.arange(41)), [1, 0] * 20 + [0], engine, {})
     assert len(run.account.trades) == 20
     assert run.account.weights[1::2, 0] == approx(1, abs=1e-9)
-    assert not (run.orders and run.orders.rejected)
+    assert not (run.log and run.log.rejected)
 
 
 def test_warm_up_is_outside_the_window_and_a_later_nan_keeps_the_target(engine):

@@ -7,7 +7,6 @@ from pytest import approx
 
 from backtests import InputError, backtest
 from feeds import load_market, simulate_market
-from strategies.core.trading.rules import plan_open
 from tests.helpers import ragged, trade
 
 
@@ -59,7 +58,7 @@ def test_the_engines_agree(batch):
         market, targets, settings = scenario(seed)
         reference = trade(market, targets, "backtrader", **settings)
         compiled = trade(market, targets, "compiled", **settings).account
-        assert not reference.orders.rejected, seed
+        assert not reference.log.rejected, seed
         assert reference.account.equity == approx(compiled.equity, rel=1e-9), seed
         table = compiled.trade_table()
         pd.testing.assert_frame_equal(
@@ -79,11 +78,11 @@ def test_the_books_balance_and_nothing_is_bought_on_credit():
 
 
 def test_the_rules_skip_no_bar_that_matters(monkeypatch):
-    def look_at_everything(bar, cash, tape, changes, rules, desk):
-        desk.look_at[:] = 0
-        return plan_open(bar, cash, tape, changes, rules, desk)[0], bar + 1
+    def look_at_everything(bar, changes, rules, book):
+        book.look_at[:] = 0
+        return bar + 1
 
-    monkeypatch.setattr("strategies.core.trading.strategy.plan_open", look_at_everything)
+    monkeypatch.setattr("strategies.core.trading.strategy.next_look", look_at_everything)
     for seed in range(1000, 1080):
         market, targets, settings = scenario(seed)
         skipping, looking = (

@@ -6,8 +6,9 @@ from pytest import approx
 
 from backtests import backtest
 from backtests.engine.account import Account
-from backtests.engine.compiled import NO_FILLS
-from backtests.engine.pipeline import Pipeline, buy_and_hold
+from backtests.engine.engine import buy_and_hold
+from backtests.engine.pipeline import Pipeline
+from backtests.engine.simulation import NO_FILLS
 from backtests.engine.window import Terms, Window
 from backtests.evidence import breakdown
 from feeds import Market

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from backtests import InputError, LookAheadError
-from backtests.core.settings import checked
+from backtests.core.settings import Settings
 from backtests.running.measuring import guarded_run
 from backtests.running.preparation import prepare
 from feeds import simulate_market
@@ -20,7 +20,7 @@ from strategies import SignalStrategy
 
 def run_guarded(strategy, tickers=1):
     market = simulate_market(700, tickers, seed=5)
-    return guarded_run(*prepare(strategy, market, checked({})))
+    return guarded_run(*prepare(strategy, market, Settings()), Settings(jobs=1))
 
 
 class Rule(Signal):
@@ -286,3 +286,20 @@ def test_a_label_that_turns_the_unknown_into_false_gets_the_fix():
 def test_unseeded_randomness_is_called_that_and_not_look_ahead():
     with pytest.raises(InputError, match="Seed its randomness"):
         run_guarded(Rule(rule=lambda bars: np.random.default_rng().random(len(bars))))
+
+
+def test_a_slow_machine_makes_the_same_cuts():
+    def cuts_seen(pause):
+        lengths = []
+
+        class Watched(Signal):
+            def generate(self, bars):
+                lengths.append(len(bars))
+                sum(range(pause))  # time spent in one call of C, as a slower processor would
+                return bars.close.diff(5) > 0
+
+        guarded_run(*prepare(Watched, simulate_market(500), Settings()), Settings(jobs=1))
+        return lengths
+
+    quick = cuts_seen(0)
+    assert len(quick) > 20 and cuts_seen(500_000) == quick

@@ -5,7 +5,7 @@ from scipy.stats import bootstrap
 
 from backtests import backtest
 from backtests.engine.account import Account
-from backtests.engine.compiled import NO_FILLS
+from backtests.engine.simulation import NO_FILLS
 from backtests.engine.window import Terms, Window
 from backtests.evidence.intervals import bootstrap_intervals
 from feeds.simulator import simulate_market

@@ -28,7 +28,7 @@ def test_the_runs_are_exactly_the_placements_that_brute_force_finds():
         for late in range(early + one + 1, 10 - other)
     }
     runs = random_purchases(account, runs=3000)
-    returns = runs.scores[:, 0].round(8)
+    returns = runs.returns.round(8)
     assert set(returns) == possible
     own = round(account.equity[-1] / 1000 - 1, 8)
     assert runs.summary.percentile == approx((returns < own).mean() + (returns == own).mean() / 2)
@@ -39,14 +39,14 @@ def test_side_and_weight_are_kept():
     account = trade(
         flat_bars(8, 8, 8, 8, 4), [-0.5, 0, 0, 0, 0], "compiled", allow_short=True
     ).account
-    assert set(random_purchases(account, runs=200).scores[:, 0].round(9)) == {0, 0.25}
+    assert set(random_purchases(account, runs=200).returns.round(9)) == {0, 0.25}
 
 
 def test_a_portfolio_picks_among_the_tickers_listed_throughout():
     bars = {name: flat_bars(1, 1, end) for name, end in zip("ABCD", (2, 3, 5, 99), strict=True)}
     bars["D"] = bars["D"].iloc[2:]
     account = trade(Market.from_bars(bars), [[1, 0, 0, 0]] * 3, "compiled").account
-    counts = Counter(random_purchases(account, runs=3000).scores[:, 0].round(6))
+    counts = Counter(random_purchases(account, runs=3000).returns.round(6))
     assert counts == {1: approx(1000, abs=100), 2: approx(1000, abs=100), 4: approx(1000, abs=100)}
 
 
@@ -59,7 +59,7 @@ def test_there_is_no_percentile_without_trades_or_freedom(targets):
 def test_only_the_seed_matters():
     account = trade(simulate_bars(300), np.arange(300) % 20 < 8, "compiled").account
     one, again, other = (
-        random_purchases(account, seed, 600, threads).scores
+        random_purchases(account, seed, 600, threads).returns
         for seed, threads in ((0, 1), (0, 3), (1, 1))
     )
     assert np.array_equal(one, again) and not np.array_equal(one, other)

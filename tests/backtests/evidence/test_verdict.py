@@ -5,7 +5,7 @@ import pytest
 
 from backtests import backtest
 from backtests.core.records import Luck
-from backtests.engine.pipeline import buy_and_hold
+from backtests.engine.engine import buy_and_hold
 from backtests.evidence.verdict import verdict_of
 from feeds.simulator import simulate_market
 from signals import Signal

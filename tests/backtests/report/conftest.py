@@ -5,7 +5,6 @@ import pytest
 
 import backtests
 from backtests.report import tear_sheet
-from backtests.report.run_page import run_page
 from feeds.market import Market
 from feeds.simulator import simulate_market
 from signals import Model
@@ -61,7 +60,7 @@ def sheet(result):
 
 @pytest.fixture(scope="session")
 def html(result, sheet):
-    return run_page(result, sheet)
+    return result.updated(sheet=sheet).to_html()
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 import backtests
-from backtests.report.run_page import run_page
 from feeds.simulator import simulate_market
 
 STRATEGY_BLUE = [0, 114, 178]
@@ -110,7 +109,7 @@ def test_it_fits_a_phone_and_a_printed_page(visit, html):
 
 
 def test_names_stay_text(visit, hostile, sheet):
-    page = visit(run_page(hostile, sheet), width=360)
+    page = visit(hostile.updated(sheet=sheet).to_html(), width=360)
     name = "</script><img src=x onerror=alert(1)>"
     for part in ("h1", "#equity-chart .u-legend", "#price-chart select", "#rules", "#repeat"):
         assert name in page.locator(part).text_content()
@@ -125,7 +124,7 @@ def test_names_stay_text(visit, hostile, sheet):
 )
 def test_a_run_with_little_to_show_still_has_a_report(visit, strategy, bars, words):
     result = backtests.backtest(strategy, simulate_market(bars), jobs=1)
-    page = visit(run_page(result))
+    page = visit(result.to_html())
     assert words in page.locator("main").inner_text()
     assert page.locator("#equity-chart canvas").evaluate(COUNT_PIXELS, STRATEGY_BLUE) > 100
     assert page.locator(".sheet img").count() >= 5

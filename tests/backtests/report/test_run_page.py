@@ -5,10 +5,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from backtests.core.document import Cell, Document, ReportTable
 from backtests.core.records import TickerProfit
-from backtests.report import charts, pages, run_tables
-from backtests.report.run_page import notebook_html, run_page
+from backtests.report import charts
+from backtests.report.html import page
+from backtests.report.run_page import trade_table
 from feeds.simulator import simulate_market
+
+
+def run_page(result, sheet):
+    return result.updated(sheet=sheet).to_html()
 
 
 def chart_data(html):
@@ -17,7 +23,7 @@ def chart_data(html):
 
 def test_the_same_result_gives_the_same_bytes(result, sheet, html):
     assert run_page(result, sheet) == html
-    assert notebook_html(result) == notebook_html(result)
+    assert result._repr_html_() == result._repr_html_()
 
 
 def test_the_charts_agree_with_the_figures(result, html):
@@ -66,27 +72,27 @@ def test_a_huge_run_makes_a_small_page(result, sheet, bars, tickers):
 
 def test_a_shortened_trade_list_keeps_the_best_and_worst(result):
     huge = enlarged(result, 100, 1, 20_000)
-    table = run_tables.trade_list(huge).table
+    table = trade_table(huge)
     shown = [row[table.headings.index("return")].value for row in table.rows]
     assert len(shown) < 3000
     assert (min(shown), max(shown)) == (huge.trades["return"].min(), huge.trades["return"].max())
 
 
 def test_names_stay_text(hostile, sheet):
-    for html in run_page(hostile, sheet), notebook_html(hostile):
+    for html in run_page(hostile, sheet), hostile._repr_html_():
         assert "&lt;/script&gt;&lt;img src=x" in html
         assert "<img src=x" not in html
         assert "\x1b" not in html
 
 
 def test_a_notebook_is_not_restyled(result):
-    html = notebook_html(result)
+    html = result._repr_html_()
     assert not re.search("<(style|script|link|html|body)", html)
     assert '<img src="data:image/svg+xml' in html
     assert f"{result.metrics.total_return:+.1%}" in html
 
 
 def test_a_link_cannot_become_a_script():
-    table = pages.Table(["Page"], [[pages.Cell("open", path="javascript:alert(1)/a b.html")]])
-    macros = pages._environment().get_template("macros.html").module
-    assert 'href="javascript%3Aalert%281%29/a%20b.html"' in macros.table(table)
+    table = ReportTable(["Page"], [[Cell("open", path="javascript:alert(1)/a b.html")]])
+    html = page(Document("Links", page=lambda: [table]))
+    assert 'href="javascript%3Aalert%281%29/a%20b.html"' in html

@@ -11,7 +11,7 @@ import pytest
 import backtests
 from backtests.report import figures
 from backtests.report.tear_sheet import Curves, curves_of, tear_sheet
-from backtests.report.tear_sheet_tables import MEANINGS, metric_groups, remarks
+from backtests.report.tear_sheet_tables import MEANINGS, metrics_table, remarks
 from feeds.simulator import simulate_market
 from signals import Signal
 
@@ -47,7 +47,8 @@ def crossing(market, **options):
 
 def shown_metrics(result):
     sheet = tear_sheet(curves_of(result))
-    return {row.label: row.cells for group in metric_groups(sheet, result) for row in group}
+    rows = filter(None, metrics_table(sheet, result).rows)
+    return {label.text: [cell.text for cell in cells] for label, *cells in rows}
 
 
 def assert_agree(cells, field, result):

@@ -13,7 +13,7 @@ def line_of(text, label):
 
 
 def test_the_source_and_dates_come_first(result):
-    title, prices, window, costs, *_ = terminal.summary_text(result).splitlines()
+    title, prices, window, costs, *_ = str(result).splitlines()
     assert title == "sma_cross on SIM0, SIM1"
     assert result.data.source in prices
     assert prices.endswith(f"{result.data.first} to {result.data.last}, adjusted")
@@ -45,7 +45,7 @@ def test_a_portfolio_shows_its_profit_by_ticker(result):
 
 def test_the_verdict_comes_with_its_evidence(result):
     tuned = result.updated(tuning=Tuning(configurations=4, p_corrected=0.5, text="Four tries."))
-    text = " ".join(terminal.plain_text(terminal.verdict(tuned)).replace("│", "").split())
+    text = " ".join(str(tuned).replace("│", "").split())
     assert result.verdict_text in text
     assert f"{result.luck.matches} of {result.luck.reruns} reruns" in text
     assert f"Sharpe ratio {result.intervals.sharpe[0]:.2f} to" in text
@@ -56,7 +56,7 @@ def test_the_verdict_comes_with_its_evidence(result):
 def test_names_stay_text_even_where_markup_is_on(hostile):
     console = Console(width=300, color_system=None)
     with console.capture() as captured:
-        console.print(terminal.figures(hostile))
+        terminal.show(terminal.figures(hostile.document()), console)
     assert "[red]$a_$" in captured.get().splitlines()[0]
     assert "\x1b" not in captured.get()
 

@@ -1,19 +1,20 @@
 import pytest
 
 from backtests import InputError, backtest, check
+from backtests.core.settings import Settings
 from backtests.evidence.guard import Depth
 from backtests.running.contract import checks
 from feeds import simulate_market
 from signals import Signal
 from strategies.core.plugins.discovery import candidates
 
-BRIEF = Depth(least=8, most=8, seconds=0)
+BRIEF = Depth(least=8, most=8, work=0)
 MINED = ["bias_tree", "filter_tree", "bp_net", "fuzzy_ts", "mmdr"]
 
 
 @pytest.mark.parametrize("name", [found.name for found in candidates() if found.built_in])
 def test_every_built_in_strategy_keeps_the_contract(name):
-    assert len(list(checks(name, None, {}, depth=BRIEF))) == 8
+    assert len(list(checks(name, None, Settings(), depth=BRIEF))) == 8
 
 
 @pytest.mark.parametrize("name", MINED)

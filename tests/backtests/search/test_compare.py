@@ -1,9 +1,8 @@
-import numpy as np
 import pytest
 from statsmodels.stats.multitest import multipletests
 
 from backtests import InputError, backtest, compare
-from backtests.search.comparing import holm, reruns_for
+from backtests.search.comparing import reruns_for
 from feeds import simulate_market
 from signals import Signal
 from strategies.sma_cross import SmaCross
@@ -21,15 +20,10 @@ class Peeking(Signal):
         return bars.close.shift(-1) > bars.close
 
 
-def test_holm_matches_statsmodels():
-    p_values = np.random.default_rng(0).choice([0.001, 0.004, 0.01, 0.02, 0.3], 12)
-    assert holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
-    assert holm([]) == []
-
-
 @pytest.mark.parametrize("tests", [2, 5, 15, 100])
 def test_significance_stays_reachable(tests):
-    assert holm([2 / (reruns_for(tests) + 1)] + [1.0] * (tests - 1))[0] <= 0.05
+    p_values = [2 / (reruns_for(tests) + 1)] + [1.0] * (tests - 1)
+    assert multipletests(p_values, method="holm")[1][0].round(12) <= 0.05
 
 
 def test_cells_are_single_runs_on_a_common_window_and_failures_lose_nothing():

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import backtrader as bt
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from backtests import InputError, LookAheadError, backtest, score_signals, sweep, trade_signal
 from backtests.core.records import RunRecord
-from backtests.engine.compiled import run_targets
+from backtests.engine.engine import Engine
 from backtests.engine.pipeline import Pipeline
 from backtests.engine.window import Terms, Window
 from backtests.search import walk
@@ -16,7 +17,7 @@ from backtests.search.switching import Leg, copy_in_turn, trade_in_turn
 from feeds import simulate_market
 from signals import Signal
 from signals.targets import Targets
-from strategies import Trading
+from strategies import SignalStrategy, Trading
 from strategies.core.plugins.discovery import load_plugin
 from strategies.core.trading.costs import Costs
 from strategies.sma_cross import SmaCross
@@ -135,7 +136,7 @@ def test_new_trading_rules_take_over_the_position_worked_by_hand():
     market = flat_bars([100, 100, 80, 80, 76, 70, 70])
     window = Window(market, 0, Terms(1000.0, Costs(commission_bps=0, slippage_bps=0)))
     rules = [(0, Trading()), (2, Trading(size=0.5, stop_loss=0.1))]
-    account = trade_in_turn(window, Targets(np.ones((7, 1)), 1.0), rules)
+    account = trade_in_turn(window, Targets(np.ones((7, 1)), 1.0), rules).account
     # Ten shares fall 20% with no stop. Half are sold at the switch, and the stop lies at 72.
     assert account.fills[["bar"]]["bar"].tolist() == [1, 3, 5]
     assert account.fills["shares"] == pytest.approx([10, -5, -5])
@@ -148,8 +149,8 @@ def test_a_change_while_flat_to_rules_that_never_bind_changes_nothing():
     values = np.repeat(np.tile([-1.0, 0.0, 1.0, 0.0], 5), 15)[:, None]
     free, loose = Trading(allow_short=True), Trading(allow_short=True, take_profit=50)
     turns = [(5, free), (20, loose), (50, free), (110, loose)]
-    expected = run_targets(window, Targets(values, 1.0), free)
-    account = trade_in_turn(window, Targets(values, 1.0), turns)
+    expected = Engine(window).follow(Targets(values, 1.0), free).advance().account()
+    account = trade_in_turn(window, Targets(values, 1.0), turns).account
     assert account.equity == pytest.approx(expected.equity, rel=1e-9)
 
 
@@ -160,7 +161,7 @@ def test_copied_fills_give_the_compiled_account():
     window, values = Window(market, 60, Terms()), np.full((500, 1), np.nan)
     for leg in legs:
         values[leg.first :] = runs[leg.number].targets.values[leg.first :]
-    expected = run_targets(window, Targets(values, 1.0), Trading())
+    expected = Engine(window).follow(Targets(values, 1.0), Trading()).advance().account()
     account = copy_in_turn(window, legs, runs.__getitem__).account
     assert account.equity == pytest.approx(expected.equity, rel=1e-3)
     assert len(account.trades) == len(expected.trades)
@@ -317,3 +318,26 @@ def test_one_given_signal_equals_its_backtest():
     traded = trade_signal(result.signals.MSFT, "MSFT", params={"stop_loss": 0.05})
     pd.testing.assert_series_equal(traded.equity, result.equity.strategy, check_names=False)
     pd.testing.assert_frame_equal(traded.trades, result.trades)
+
+
+class Notified(SignalStrategy):
+    signal = load_plugin("sma_cross").signals[0]
+
+    def notify_order(self, order):
+        pass
+
+
+@pytest.mark.parametrize("options", [{}, {"lot": 100}])
+def test_a_sweep_in_backtrader_plans_the_orders_of_a_compiled_one(options):
+    actions, options = set(), options | {"params": {"fast": [2, 3], "slow": 6}, "quick": True}
+    for bars in range(286, 300):
+        swept = partial(sweep, data=MARKET.head(bars), jobs=1, **options)
+        planned = swept("sma_cross").next_orders
+        for result in swept(Notified), swept("sma_cross", engine="backtrader"):
+            assert result.engine == "backtrader"
+            for order, expected in zip(result.next_orders, planned, strict=True):
+                assert order.action == expected.action
+                assert order.shares == pytest.approx(expected.shares, 0.01, options.get("lot"))
+            assert "lot" not in options or (result.trades.shares.round(6) % 100 == 0).all()
+        actions |= {order.action for order in planned}
+    assert actions == {"buy", "sell", "hold"}

@@ -6,24 +6,20 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-import typer
-from typer.testing import CliRunner
 
 from backtests import mine
-from backtests.cli.mine import mine as command
 from backtests.studies.catalogue import STUDIES
 
 HOSTILE = "=1+1<script>[bold]$x^$"
 
 
-def invoke(*arguments):
-    app = typer.Typer(rich_markup_mode=None)
-    app.command()(command)
-    return CliRunner().invoke(app, list(arguments), catch_exceptions=False).stdout
+@pytest.fixture
+def invoke(cli):
+    return lambda *arguments: cli("mine", *arguments).out
 
 
 @pytest.mark.parametrize("study", STUDIES)
-def test_the_command_prints_and_writes_the_same_result(make, study):
+def test_the_command_prints_and_writes_the_same_result(invoke, make, study):
     make(study).to_csv("data.csv", index=study != "classify", index_label="date")
     printed = invoke(study, "--data", "data.csv", "--seed", "1", "--out", "out")
     record = json.loads(Path("out/result.json").read_text())
@@ -37,7 +33,7 @@ def test_the_command_prints_and_writes_the_same_result(make, study):
     assert '<img src="data:' in page
 
 
-def test_json_alone_goes_to_stdout_and_quick_skips_the_page(make):
+def test_json_alone_goes_to_stdout_and_quick_skips_the_page(invoke, make):
     make("points").to_csv("data.csv")
     printed = invoke("points", "--data", "data.csv", "--param", "count=6", "--json", "--quick")
     [folder] = Path("runs").iterdir()
@@ -46,7 +42,7 @@ def test_json_alone_goes_to_stdout_and_quick_skips_the_page(make):
     assert not (folder / "report.html").exists()
 
 
-def test_listings():
+def test_listings(invoke):
     assert all(name in invoke("--list") for name in STUDIES)
     assert "method=ward" in invoke("clusters", "--list")
 
@@ -72,7 +68,7 @@ def test_a_result_is_plain_data_that_repeats_and_shows_in_a_notebook(make):
 def test_a_study_loads_no_other_studys_library(make):
     make("clusters").to_csv("data.csv")
     script = (
-        "import sys, backtests.cli.mine; light = set(sys.modules)\n"
+        "import sys, backtests.cli.commands; light = set(sys.modules)\n"
         "for study in 'clusters', 'graph': backtests.mine(study, 'data.csv')\n"
         "heavy = {'arch', 'statsmodels', 'mlxtend', 'networkx', 'sklearn', 'matplotlib'}\n"
         "print(sorted(heavy & set(sys.modules)), 'pandas' in light)"

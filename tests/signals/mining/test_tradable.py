@@ -10,7 +10,6 @@ from signals.mining.diversified import ClusterPicks
 from signals.mining.info_gain_net import InfoGainNet
 from signals.mining.lagged_rules import LaggedRules
 from signals.model import walk_forward
-from signals.targets import compute_targets
 
 LEARNERS = ["classification", "level", "probabilistic", "generalised_regression", "linear"]
 SIGNALS = [
@@ -48,41 +47,41 @@ def test_cutting_a_ragged_market_changes_no_earlier_target(signal):
         market,
         **{name: np.where(gone, np.nan, getattr(market, name)) for name in ("open", "close")},
     )
-    whole = compute_targets(signal, market).values
+    whole = signal.targets_on(market).values
     assert np.nansum(np.abs(whole)) > 0
     assert not np.nan_to_num(whole[:330, 0]).any()
     for cut in (100, 250, 251, 313, 375, 402, 501):
-        np.testing.assert_array_equal(compute_targets(signal, market.head(cut)).values, whole[:cut])
+        np.testing.assert_array_equal(signal.targets_on(market.head(cut)).values, whole[:cut])
 
 
 @pytest.mark.parametrize("signal", SIGNALS, ids=lambda signal: type(signal).__name__)
 @pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_flat_prices_without_volume_give_no_position(signal):
-    assert not compute_targets(signal, market_of(np.zeros((3, 400)))).values[249:].any()
+    assert not signal.targets_on(market_of(np.zeros((3, 400)))).values[249:].any()
 
 
 def test_lagged_rules_trade_the_follower_on_the_leaders_move():
     returns = follower()
-    targets = compute_targets(LaggedRules(), market_of(returns)).values[249:]
+    targets = LaggedRules().targets_on(market_of(returns)).values[249:]
     leader = np.expm1(returns[0, 249:])
     assert (targets[:, 1] == np.sign(leader) * (np.abs(leader) > 0.005) / 3).mean() > 0.9
 
 
 def test_lagged_rules_ignore_a_move_that_is_over_by_the_open():
-    assert not compute_targets(LaggedRules(), market_of(follower(), True)).values[249:].any()
+    assert not LaggedRules().targets_on(market_of(follower(), True)).values[249:].any()
 
 
 def test_lagged_rules_learn_what_a_late_fill_can_still_catch():
     returns = np.random.default_rng(0).normal(0, 0.01, (2, 700))
     returns[1, 2:] += returns[0, :-2]
-    targets = compute_targets(LaggedRules(), market_of(returns, True)).values[249:]
+    targets = LaggedRules().targets_on(market_of(returns, True)).values[249:]
     assert np.corrcoef(targets[:, 1], returns[0, 249:])[0, 1] > 0.8
 
 
 def test_lagged_rules_work_on_one_ticker_and_mostly_sit_out_noise():
     def invested(**pattern):
         market = simulate_market(3000, **pattern)
-        return (compute_targets(LaggedRules(), market).values[249:] > 0).mean()
+        return (LaggedRules().targets_on(market).values[249:] > 0).mean()
 
     assert invested() < 0.08 < 0.2 < invested(pattern="reversal", strength=0.3)
 
@@ -97,7 +96,7 @@ def test_lagged_rules_work_on_one_ticker_and_mostly_sit_out_noise():
 )
 def test_the_portfolio_holds_one_stock_of_each_group(grouped_returns, options):
     returns, truth = grouped_returns()
-    weights = compute_targets(ClusterPicks(**options), market_of(returns)).values[-1]
+    weights = ClusterPicks(**options).targets_on(market_of(returns)).values[-1]
     assert np.bincount(truth, weights).tolist() == [0.25] * 4
 
 
@@ -108,7 +107,7 @@ def test_each_way_to_pick(grouped_returns):
     returns[4] = 3 * unit_mean(returns[:4])
     for pick, best in {"calmest": 1, "sharpe": 3, "central": 4}.items():
         signal = ClusterPicks(clusters=1, pick=pick)
-        assert compute_targets(signal, market_of(returns)).values[-1, best] == 1
+        assert signal.targets_on(market_of(returns)).values[-1, best] == 1
 
 
 def unit_mean(returns):
@@ -117,7 +116,7 @@ def unit_mean(returns):
 
 def test_a_portfolio_of_one_ticker_is_refused():
     with pytest.raises(InputError, match="at least 2 tickers"):
-        compute_targets(ClusterPicks(), simulate_market(300))
+        ClusterPicks().targets_on(simulate_market(300))
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from backtests.core.settings import checked
+from backtests.core.settings import Settings
 from backtests.evidence.random_purchase import random_purchases
 from backtests.running.preparation import prepare
 from feeds.simulator import simulate_market
@@ -12,7 +12,7 @@ STRATEGIES = ["bias_tree", "filter_rule", "filter_tree", "bp_net"]
 
 
 def traded(strategy, data):
-    pipeline, market = prepare(strategy, data, checked({"engine": "compiled"}))
+    pipeline, market = prepare(strategy, data, Settings.checked({"engine": "compiled"}))
     return pipeline(market).account
 
 
