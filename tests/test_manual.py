@@ -66,5 +66,5 @@ def test_the_example_of_ones_own_cerebro():
 def test_the_readme_shows_the_headline_runs_real_figures(cli):
     (shown,) = blocks(ROOT / "README.md", "text")
     printed = cli("run", "--strategy", "bias_tree", "--ticker", "MSFT", "--quick").out
-    rows = [line for line in shown.splitlines() if re.match(r" (Total|Yearly|Sharpe|Max)", line)]
+    rows = [line for line in shown.splitlines() if re.match(r"(Total|Yearly|Sharpe|Max)", line)]
     assert len(rows) == 4 and set(rows) <= set(printed.splitlines())

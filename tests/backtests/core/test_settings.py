@@ -31,7 +31,7 @@ def test_the_date_format_serves_a_benchmark_and_a_file_of_rates():
         other[[name]].to_csv(f"{name}.csv", date_format="%d/%m/%Y")
     options = {"benchmark": "close.csv", "cash_rate": "rate.csv", "date_format": "%d/%m/%Y"}
     result = backtest("buy_and_hold", "own.csv", quick=True, **options)
-    held = 1.0025 * 0.9995 * 111 / 101  # a month's interest, the costs, and the rise
+    held = 0.9995 * 111 / 101 + 0.0025  # after costs, with the first month's interest
     assert result.benchmark.metrics.total_return == pytest.approx(held - 1, abs=1e-4)
     assert result.costs.cash_rate == pytest.approx(0.03, abs=1e-3)
 
