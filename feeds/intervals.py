@@ -117,6 +117,8 @@ def resample(market: Market, wanted: Interval) -> Market:
         unadjusted=np.nan_to_num(joined(market.unadjusted, "last"), nan=1.0),
         notes=(*market.notes, *notes),
         members=None if market.members is None else market.members[:count][is_last],
+        halted=None if market.halted is None else joined(market.halted, "min") == 1,
+        timezone=market.timezone if wanted.is_intraday else None,
     )
 
 

@@ -1,8 +1,10 @@
 """From whatever the user has to a checked `Market`."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from feeds.currencies import in_one_currency
 from feeds.errors import InputError
 from feeds.intervals import Interval, resample
 from feeds.market import Market
@@ -13,6 +15,7 @@ from feeds.prices.building import build_market
 from feeds.settings import DataOptions, taking
 from feeds.sources import chosen, gather
 from feeds.wording import when
+from feeds.zones import Clock, stamps_on
 
 
 @taking(DataOptions)
@@ -21,7 +24,7 @@ def load_market(data: Any = None, *, allow_suspects: bool = False, **options: An
 
     `data` is a file or folder, a DataFrame, a mapping of ticker to DataFrame, a `Market`, or
     tickers; with neither `data` nor `ticker`, the bundled sample. `allow_suspects` notes suspect
-    prices instead of stopping. `start` is only checked, since earlier bars serve for training.
+    prices instead of stopping. Bars before `start` stay, as they serve for training.
 
     Example:
         from feeds import load_market
@@ -33,17 +36,20 @@ def load_market(data: Any = None, *, allow_suspects: bool = False, **options: An
 def read_market(data: Any, options: DataOptions, allow_suspects: bool = False) -> Market:
     span, specs = Span.parse(options.start, options.end), parse_extras(options.extra)
     wanted = None if options.interval is None else Interval.parse(options.interval)
-    splits = parse_splits(options.split)
     if isinstance(data, Market):
-        if splits:
-            raise InputError("A Market is adjusted already. Give `split` when loading its source.")
+        if options.split or options.currency or options.timezone or options.returns:
+            raise InputError(
+                "A Market is adjusted already. Give `split`, `currency`, `timezone` and `returns` "
+                "when loading its source."
+            )
         market = _narrowed(data, parse_names(options.ticker), parse_names(options.exclude), span)
     else:
+        parse_splits(options.split)  # a mistake in it need not wait for a download
         prices = gather(data, options, span, wanted)
-        market = build_market(
-            prices, span, splits, vouched=options.adjusted, allow_suspects=allow_suspects
-        )
+        market = build_market(prices, span, options, allow_suspects)
         market = replace(market, understood=tuple(prices.understood.items()))
+        rates = partial(_rates, options)
+        market = in_one_currency(market, prices.quotes, options, rates, may_mix=allow_suspects)
     if wanted is not None:
         market = resample(market, wanted)
     if span.first is not None and span.first > market.index[-1]:
@@ -52,10 +58,26 @@ def read_market(data: Any, options: DataOptions, allow_suspects: bool = False) -
             f"{when(market.index[-1])}. Use an earlier --start."
         )
     for spec in specs:
-        series, notes = load_extra(spec, market.index, span, options)
+        series, notes = load_extra(spec, market, span, options)
         others = tuple(other for other in market.extras if other.name != spec.name)
         market = replace(market, extras=(*others, *series), notes=(*market.notes, *notes))
     return market if options.members is None else with_members(market, options)
+
+
+def on_the_clock_of(market: Market, main: Market) -> Market:
+    """Intraday bars with their stamps as `main` shows them."""
+    if not all(Interval.of(one.index).is_intraday for one in (market, main)):
+        return market
+    own, other = (Clock(one.tickers[0], one.index, one.timezone) for one in (market, main))
+    return replace(market, index=stamps_on(own, other).rename("date"), timezone=main.timezone)
+
+
+def _rates(options: DataOptions, source: Any) -> Market:
+    def read(form: str | None) -> Market:
+        reading = DataOptions(offline=options.offline, date_format=form, adjusted=True)
+        return build_market(gather(source, reading, Span(), None), Span(), reading)
+
+    return options.with_dates_settled(read)
 
 
 def _narrowed(market: Market, wanted: list[str], unwanted: list[str], span: Span) -> Market:

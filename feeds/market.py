@@ -68,15 +68,21 @@ class Market:
     suspicions: tuple[Suspicion, ...] = ()
     members: np.ndarray | None = None  # whether it may be held after each close, if that was given
     understood: tuple[tuple[str, str], ...] = ()  # how its source was read, in words
+    unpriced_members: float = 0.0  # the part of the members that the data lacks
+    halted: np.ndarray | None = None  # the bars on which nothing was traded, if there are any
+    basis: str = "as given"  # whether the prices earn dividends, in words
+    currency: str | None = None
+    timezone: str | None = None  # of intraday stamps, if it is known
 
     @classmethod
     def from_bars(cls, bars: Mapping[str, pd.DataFrame], **details: Any) -> "Market":
-        """Align checked bars. Columns `true_open` and `unadjusted` are used if they are there."""
+        """Align checked bars. Columns `true_open`, `unadjusted` and `halted` are used if given."""
         first, *others = (frame.index for frame in bars.values())
         index = first.append(others).unique().sort_values() if others else first
         whole = [len(frame) == len(index) for frame in bars.values()]
         arrays: dict[str, Any] = {}
-        for name, absent in _ABSENT.items():
+        halts = {"halted": False} if any("halted" in frame for frame in bars.values()) else {}
+        for name, absent in (_ABSENT | halts).items():
             array = arrays[name] = np.empty((len(index), len(bars)), type(absent))
             if not (all(whole) and all(name in frame for frame in bars.values())):
                 array.fill(absent)
@@ -88,6 +94,12 @@ class Market:
 
     def __len__(self) -> int:
         return len(self.index)
+
+    @property
+    def description(self) -> str:
+        """What the prices are."""
+        known = self.currency and f"in {self.currency}", self.timezone and f"{self.timezone} time"
+        return ", ".join(filter(None, (*known, self.basis)))
 
     @cached_property
     def has_bar(self) -> np.ndarray:
@@ -140,6 +152,11 @@ class Market:
         extras = tuple(extra.until(index[-1]) for extra in self.extras)
         return replace(self, index=index, extras=extras, **self._cells(slice(count)))
 
+    def tail(self, first: int) -> "Market":
+        """From row `first` on, without the tickers that ended before it."""
+        later = replace(self, index=self.index[first:], **self._cells(slice(first, None)))
+        return later.select(list(np.array(self.tickers, object)[later.has_bar.any(axis=0)]))
+
     def select(self, tickers: Sequence[str]) -> "Market":
         """Only these tickers, on the dates when one of them has a bar."""
         columns = [self.tickers.index(ticker) for ticker in tickers]
@@ -148,8 +165,8 @@ class Market:
         return replace(self, index=self.index[rows], tickers=tuple(tickers), **cells)
 
     def _cells(self, cells: Any) -> dict[str, Any]:
-        names = [*_ABSENT, *["members"] * (self.members is not None)]
-        return {name: getattr(self, name)[cells] for name in names}
+        arrays = {name: getattr(self, name) for name in (*_ABSENT, "members", "halted")}
+        return {name: array[cells] for name, array in arrays.items() if array is not None}
 
     @cached_property
     def sha256(self) -> str:

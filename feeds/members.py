@@ -40,7 +40,8 @@ def with_members(market: Market, options: DataOptions) -> Market:
     # A bar's close decides what is held from the next open, so a spell ends a bar before that.
     next_days = days + DAY
     if Interval.of(market.index).length <= DAY:
-        next_days = days[1:].append(next_days[-1:])
+        rests = not (days[-60:].day_of_week > 4).any()
+        next_days = days[1:].append(days[-1:] + pd.offsets.BDay() if rests else next_days[-1:])
     first = days.searchsorted(spells.start)
     stop = np.where(spells.end.isna(), len(days), next_days.searchsorted(spells.end, side="right"))
     spells = spells.assign(first=first, stop=stop)
@@ -53,8 +54,10 @@ def with_members(market: Market, options: DataOptions) -> Market:
             f"--members: by {table.name}, none of {some(market.tickers, 3)} was a member between "
             f"{when(market.index[0])} and {when(market.index[-1])}. Check its tickers and dates."
         )
-    notes = _notes(market, members, spells[first < stop], table.name)
-    return replace(market, members=members, notes=(*market.notes, *notes))
+    listed = spells.ticker[first < stop].nunique()
+    priced = (members & market.has_bar).any(axis=0)
+    notes = (*market.notes, *_notes(market, priced, listed, table.name))
+    return replace(market, members=members, notes=notes, unpriced_members=1 - priced.sum() / listed)
 
 
 def _spells(table: Table, date_format: str | None) -> pd.DataFrame:
@@ -104,15 +107,13 @@ def _plain(ticker: Any) -> str:
     return re.sub(r"[-./\s]", ".", name).strip(".")
 
 
-def _notes(market: Market, members: np.ndarray, spells: pd.DataFrame, name: str) -> list[str]:
-    wanted = set(spells.ticker)
-    priced = (members & market.has_bar).any(axis=0)
-    missing = len(wanted) - int(priced.sum())
+def _notes(market: Market, priced: np.ndarray, listed: int, name: str) -> list[str]:
+    missing = listed - int(priced.sum())
     notes = [
-        f"Of the {counted(len(wanted), 'member')} that {name} lists for these dates, {missing:,} "
-        f"({missing / len(wanted):.0%}) have no prices here."
+        f"Of the {counted(listed, 'member')} that {name} lists for these dates, {missing:,} "
+        f"({missing / listed:.0%}) have no prices here."
         + (" Those that left often did worst, so results may still be flattered." * (missing > 0))
-    ]
+    ] * (len(market.tickers) > 1)
     if outside := [ticker for ticker, ever in zip(market.tickers, priced, strict=True) if not ever]:
         notes.append(f"Never a member in these dates, and so never held: {some(outside, 8)}.")
     return notes

@@ -4,13 +4,15 @@ import datetime
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError, did_you_mean
+from feeds.tables.lists import read_names
 from feeds.wording import some, when
 
 Names = str | Iterable[str] | None
@@ -74,10 +76,22 @@ class Span:
 
 
 def parse_names(names: Names) -> list[str]:
-    """Tickers from "A,B" or a sequence, each once."""
+    """Tickers from "A,B", "@FILE" or a sequence of those, each once."""
     groups = [names] if isinstance(names, str | int) else () if names is None else names
-    parts = (part.strip() for group in groups for part in str(group).split(","))
+    parts = (part.strip() for group in map(str, groups) for part in _listed(group))
     return list({part.upper(): part for part in parts if part}.values())
+
+
+def _listed(text: str) -> list[str]:
+    return read_names(text[1:]) if text.startswith("@") else text.split(",")
+
+
+def for_each_name(given: Any) -> dict[str, Any]:
+    """`[NAME=]VALUE` items, or a mapping, by upper-case name. The bare value is under ""."""
+    if isinstance(given, Mapping):
+        return {str(name).upper(): value for name, value in given.items()}
+    items = (str(item).rpartition("=") for item in ([given] if isinstance(given, str) else given))
+    return {name.strip().upper(): value.strip() for name, _, value in items}
 
 
 _BAR_SUFFIX = re.compile(r"_(\d+[a-z]+|daily|weekly|monthly)", re.IGNORECASE)

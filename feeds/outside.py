@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError
 from feeds.extra import Extra
 from feeds.intervals import DAY, HOUR, MINUTE, WEEK, Interval, resample
-from feeds.market import BAR_COLUMNS
+from feeds.market import BAR_COLUMNS, Market
 from feeds.options import Span
 from feeds.periods import at_own_period, period_ends
 from feeds.prices.building import build_market
@@ -20,6 +21,7 @@ from feeds.settings import DataOptions
 from feeds.sources import gather, is_ticker
 from feeds.tables.table import Table, read_table
 from feeds.wording import some, when
+from feeds.zones import Clock, stamps_on
 
 Extras = str | Iterable[str] | Mapping[str, Any] | None
 
@@ -72,13 +74,16 @@ def _parse_lag(lag: Any, name: str) -> pd.Timedelta:
 
 
 def load_extra(
-    spec: ExtraSpec, index: pd.DatetimeIndex, span: Span, options: DataOptions
+    spec: ExtraSpec, market: Market, span: Span, options: DataOptions
 ) -> tuple[list[Extra], list[str]]:
     """The series as far as it was known by the last bar, a part for each period, and notes."""
-    bars = Interval.of(index)
+    index, bars = market.index, Interval.of(market.index)
     try:
-        table, is_price, notes = _read(spec, bars, span, options)
+        table, clock, is_price, notes = _read(spec, bars, span, options)
         rows = Interval.of(table.index)
+        if rows.is_intraday and bars.is_intraday:
+            main = Clock(market.tickers[0], index, market.timezone)
+            table = table.set_axis(stamps_on(clock, main).rename("date")).sort_index(kind="stable")
         parts = _by_period(table, rows, is_price)
     except InputError as error:
         raise InputError(f"--extra {spec.name}: {error}") from None
@@ -138,28 +143,34 @@ def _by_period(
 
 def _read(
     spec: ExtraSpec, bars: Interval, span: Span, options: DataOptions
-) -> tuple[pd.DataFrame, bool, list[str]]:
+) -> tuple[pd.DataFrame, Clock, bool, list[str]]:
+    reading = DataOptions(offline=options.offline, timezone=options.timezone)
+    needed = Span(last=span.last)
+    span = Span() if bars.is_intraday else needed  # on another clock, --end falls elsewhere
     if is_ticker(spec.source):
         interval = bars if bars.is_intraday else Interval(DAY)
-        prices = gather(
-            spec.source, DataOptions(offline=options.offline), Span(last=span.last), interval
-        )
+        prices = gather(spec.source, reading, needed, interval)
     else:
         source = spec.source
         if isinstance(source, pd.Series) and source.name is None:
             source = source.rename("value")
         table = options.with_dates_settled(lambda form: read_table(source, date_format=form))
         if not holds_bars(table):
-            return _figures(table), False, list(table.notes)
+            figures, offsets = _figures(table)
+            clock = Clock(spec.name, figures.index, offsets=offsets).told(options)
+            return figures, clock, False, list(table.notes)
         prices, interval = prices_in(table, spec.name), None
     if len(prices.quotes) > 1:
         raise InputError(f"{prices.source} holds {len(prices.quotes)} tickers. Give one.")
-    market = build_market(prices, Span(last=span.last), allow_suspects=True)
+    prices.quotes = [quotes := replace(prices.quotes[0], ticker=spec.name)]
+    market = build_market(prices, span, reading, allow_suspects=True)
     market = resample(market, interval) if interval else market
-    return market.bars()[list(BAR_COLUMNS)], True, list(market.notes)
+    clock = Clock(spec.name, market.index, market.timezone, is_download=quotes.is_download)
+    return market.bars()[list(BAR_COLUMNS)], clock, True, list(market.notes)
 
 
-def _figures(table: Table) -> pd.DataFrame:
+def _figures(table: Table) -> tuple[pd.DataFrame, np.ndarray | None]:
+    """And each row's offset from UTC, if the table has them."""
     if not isinstance(table.frame.index, pd.DatetimeIndex):
         raise InputError(f"{table.name} has no column of dates. Head one 'date'.")
     frame = table.frame.select_dtypes(["number", "bool"]).astype(float)
@@ -173,7 +184,7 @@ def _figures(table: Table) -> pd.DataFrame:
             f"{table.name}, {table.line_word} {lines[conflicts][0]} gives other values for "
             f"{when(frame.index[conflicts][0])}. Keep one row for each date."
         )
-    return frame[~is_repeat]
+    return frame[~is_repeat], None if table.offsets is None else table.offsets[rows][~is_repeat]
 
 
 def _known_at(

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError
 
@@ -105,7 +105,7 @@ def taking(kind: type[Options]) -> Callable[[Function], Function]:
 
 
 class DataOptions(Options):
-    ticker: Any = option(None, "Tickers, or which ones to take from --data.", "T[,T...]")
+    ticker: Any = option(None, "Tickers, or which ones to take from --data.", "T[,T...]|@FILE")
     exclude: Any = option((), "Tickers to leave out.", "T[,T...]")
     start: Any = option(None, "Trade from this date. Earlier bars still train.", "DATE")
     end: Any = option(None, "The last date, inclusive.", "DATE")
@@ -117,6 +117,14 @@ class DataOptions(Options):
     columns: Any = option(None, "Which column is which: date,close,- or close=Last.", "NAMES")
     split: Any = option((), "A split in raw prices.", "[TICKER:]DATE=RATIO...")
     adjusted: bool = option(False, "Vouch that the prices' jumps are real.")
+    table: str | None = option(None, "Which of a file's tables or sheets to read.", "TITLE|N")
+    returns: Literal["percent", "fraction"] | None = option(
+        None, "The file holds returns: percent or fraction.", "UNIT"
+    )
+    timezone: Any = option((), "The zone of a file that gives none.", "[NAME=]ZONE...")
+    calendar: str | None = option(None, "The exchange of a file's intraday bars: XNYS.", "CODE")
+    currency: Any = option((), "The account's currency, or a ticker's.", "[TICKER=]CODE...")
+    fx: Any = option((), "Exchange rates, in place of Yahoo's.", "GBPUSD=FILE...")
 
     def with_dates_settled(self, read: Callable[[str | None], Read]) -> Read:
         """Read a file beside the prices. `date_format` may be for them alone: it comes second."""

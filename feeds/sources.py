@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,22 +18,26 @@ from feeds.errors import InputError
 from feeds.intervals import DAY, Interval
 from feeds.options import Span, match_names, parse_names
 from feeds.prices.quotes import Prices, Quotes
-from feeds.prices.shapes import prices_in
+from feeds.prices.returns import returns_in
+from feeds.prices.shapes import NotPricesError, prices_in
 from feeds.settings import DataOptions
-from feeds.tables.files import SUFFIXES
-from feeds.tables.table import Table, existing_path, read_table
-from feeds.wording import counted, printable
+from feeds.tables.files import SUFFIXES, is_dataset
+from feeds.tables.parts import Part
+from feeds.tables.table import existing_path, opened, read_part
+from feeds.wording import counted, printable, some
 
 _UNNAMED = "DATA"
-_PATH_LIKE = r"(?i).*(?:[/\\]|\.(?:" + "|".join(s[1:] for s in SUFFIXES) + r"|xls|json|dat)$)|[.~]"
+_PATH_LIKE = r"(?i).*(?:[/\\]|\.(?:" + "|".join(s[1:] for s in SUFFIXES) + r"|dat)$)|[.~]"
 _MOST_FILE_NOTES = 10
 
 
 def gather(data: Any, options: DataOptions, span: Span, interval: Interval | None) -> Prices:
     """The unchecked quotes of the chosen tickers."""
     wanted, unwanted = parse_names(options.ticker), parse_names(options.exclude)
-    read = partial(read_table, date_format=options.date_format, columns=options.columns)
+    read = partial(_read, options)
     if data is None or isinstance(data, list | tuple | set) or is_ticker(data):
+        if options.returns or options.table:
+            raise InputError("--returns and --table are for a file. Give it with --data.")
         listed = parse_names(data) if data is not None else wanted or list(sample.TICKERS)
         names = chosen(listed, wanted, unwanted, "the list of tickers")
         offline = options.offline or (data is None and not wanted)
@@ -40,24 +45,65 @@ def gather(data: Any, options: DataOptions, span: Span, interval: Interval | Non
     if isinstance(data, Mapping):
         by_name = {printable(str(name)): source for name, source in data.items()}
         names = chosen(list(by_name), wanted, unwanted, "the mapping")
-        parts = [_named(replace(read(by_name[name]), name=name), name) for name in names]
+        parts = [_named(read(by_name[name], name), name) for name in names]
         return _together("bars in memory", parts)
-    if isinstance(data, str | os.PathLike) and existing_path(data).is_dir():
+    if isinstance(data, str | os.PathLike) and _is_folder(existing_path(data)):
         prices = _folder(data, wanted, unwanted, read)
     else:
-        table = read(data)
         in_memory = isinstance(data, pd.DataFrame | pd.Series)
         given = wanted[0].upper() if len(wanted) == 1 else None
-        prices = prices_in(table, given or (_UNNAMED if in_memory else _stem(Path(data))))
+        is_path = isinstance(data, str | os.PathLike)
+        prices = read(data, given or (_stem(Path(data)) if is_path else _UNNAMED))
         prices.source = "bars in memory" if in_memory else prices.source
     by_ticker = {quotes.ticker: quotes for quotes in prices.quotes}
     prices.quotes = [by_ticker[t] for t in chosen(list(by_ticker), wanted, unwanted, prices.source)]
     return prices
 
 
+def _read(options: DataOptions, source: Any, ticker: str) -> Prices:
+    """`ticker` names prices that the source does not. A workbook may have a sheet for each."""
+
+    def prices_of(parts: list[Part], name: str) -> Prices:
+        table = read_part(label, parts, options.date_format, options.columns)
+        return returns_in(table, options.returns) if options.returns else prices_in(table, name)
+
+    label, parts = opened(source, options.table)
+    if len(parts) == 1 or not parts[0].kind.startswith("workbook"):
+        return prices_of(parts, ticker)
+    sheets, skipped, book = {}, [], label
+    for part in sorted(parts, key=lambda part: part.title):
+        label, title = f"{book}, sheet {printable(part.title)}", printable(part.title)
+        try:
+            sheets[title] = prices_of([part], title)
+        except InputError as error:
+            is_small = 10 * len(part.content) < len(parts[0].content)
+            if not (isinstance(error, NotPricesError) or is_small):
+                raise InputError(f"{error} To read one sheet alone, add --table NAME.") from None
+            skipped.append(title)
+    label, spans = book, sorted(tuple(one.quotes[0].stamps[[0, -1]]) for one in sheets.values())
+    is_one_series = len(sheets) == 1 or (
+        all(title[-1].isdigit() for title in sheets)  # such as a sheet for each year
+        and all(one[1] < other[0] for one, other in pairwise(spans))
+    )
+    if not sheets:
+        return prices_of(parts, ticker)
+    for title, sheet in sheets.items():
+        if is_one_series and [one.ticker for one in sheet.quotes] == [title]:
+            sheet.quotes = [replace(sheet.quotes[0], ticker=ticker)]
+    prices = _together(book, list(sheets.values()))
+    prices.notes += [f"Found no prices in the sheets {some(skipped)}."] * bool(skipped)
+    return prices
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not is_dataset(path)
+
+
 def is_ticker(data: object) -> bool:
     """Whether text names tickers: it is no file, and does not look like one."""
-    return isinstance(data, str) and not os.path.exists(data) and not re.match(_PATH_LIKE, data)  # noqa: PTH110
+    if not isinstance(data, str) or os.path.exists(data):  # noqa: PTH110
+        return False
+    return data.startswith("@") or not re.match(_PATH_LIKE, data)
 
 
 def chosen(known: Sequence[str], wanted: list[str], unwanted: list[str], source: str) -> list[str]:
@@ -79,11 +125,12 @@ def _stem(path: Path) -> str:
     return printable(path.name) or _UNNAMED
 
 
-def _named(table: Table, name: str) -> Prices:
-    prices = prices_in(table, name)
+def _named(prices: Prices, name: str) -> Prices:
+    prices.source = name
     if len(prices.quotes) > 1:
         raise InputError(f"The table under {name!r} holds several tickers. Pass it by itself.")
-    prices.quotes = [replace(prices.quotes[0], ticker=name)]
+    place = prices.quotes[0].place.replace("the DataFrame", name)
+    prices.quotes = [replace(prices.quotes[0], ticker=name, place=place)]
     return prices
 
 
@@ -91,7 +138,7 @@ def _folder(
     folder: str | os.PathLike[str],
     wanted: list[str],
     unwanted: list[str],
-    read: Callable[..., Table],
+    read: Callable[..., Prices],
 ) -> Prices:
     """Files that `--ticker` or `--exclude` rule out by name are not opened."""
     source = printable(os.fspath(folder))
@@ -104,6 +151,7 @@ def _folder(
         for path in paths
         if path.suffix.lower() in SUFFIXES and path.is_file() and path.name[0] not in ".~"
     ]
+    files = [file for file in files if file[1].suffix != ".json"] or files  # or it is metadata
     if not files:
         raise InputError(
             f"{source} has no price files ({', '.join(SUFFIXES)}). Name another folder."
@@ -119,7 +167,7 @@ def _folder(
             parts.append(Prices(stem, [Quotes(stem, np.array([], "datetime64[us]"), {})]))
             continue
         try:
-            part = prices_in(read(path), stem)
+            part = read(path, stem)
         except InputError as error:
             raise InputError(f"{error} To leave this file out, add --exclude {stem}") from None
         if stem.upper() in asked and len(part.quotes) == 1:
@@ -156,6 +204,8 @@ def _joined(pieces: list[Quotes], source: str) -> Quotes:
     stamps = np.concatenate([piece.stamps for piece in pieces])
     values = {role: np.concatenate([p.values[role] for p in pieces]) for role in first.values}
     lines = np.concatenate([piece.lines for piece in pieces if piece.lines is not None])
+    for message in (text for piece in pieces for text in piece.faults.values()):
+        raise InputError(message)
     joined = replace(first, stamps=stamps, values=values, lines=lines)
     return replace(joined, place=f"A file in {source}, line").take(
         np.argsort(stamps, kind="stable")

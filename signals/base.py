@@ -79,7 +79,7 @@ class Signal(BaseSignal):
         raise self._missing("generate(self, bars)")
 
     def targets_on(self, market: Market, keep_walks: bool = False, spread: Spread = map) -> Targets:
-        return Targets.joined(market, map(self.ticker_targets, map(market.bars, market.tickers)))
+        return Targets.joined(market, (self.ticker_targets(market.bars(t)) for t in market.tickers))
 
     def ticker_targets(self, bars: pd.DataFrame) -> np.ndarray:
         """Checked, and with later NaN filled. What `generate` does to its bars stays with it."""

@@ -89,7 +89,10 @@ class Model(Signal):
         task = partial(
             self._on_ticker, market, keep_walks and type(self).generate is Model.generate
         )
-        parts = list((spread if len(market.tickers) > 1 else map)(task, market.tickers))
+        is_spread = len(market.tickers) > 1 and spread is not map  # which hides a StopIteration
+        parts = list(
+            spread(task, market.tickers) if is_spread else (task(t) for t in market.tickers)
+        )
         walks = {name: walk for name, (_, walk) in zip(market.tickers, parts, strict=True) if walk}
         return Targets.joined(market, (values for values, _ in parts), walks=walks)
 

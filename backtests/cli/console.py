@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from backtests.core.progress import Progress
 from backtests.core.text import printable
 from backtests.store.folders import PAGE_FILE, json_text
 from backtests.workers.job import in_a_worker
+from feeds.watching import watcher
 
 
 class _Pipe(io.FileIO):
@@ -26,8 +28,15 @@ class _Pipe(io.FileIO):
             return len(data)
 
 
+class _KeptOpen(io.BufferedWriter):
+    """A plugin's own wrapper around it closes it on being dropped."""
+
+    def close(self) -> None:
+        self.flush()
+
+
 def _sturdy(descriptor: int, encoding: str) -> Any:
-    pipe = io.BufferedWriter(_Pipe(descriptor, "w", closefd=False))
+    pipe = _KeptOpen(_Pipe(descriptor, "w", closefd=False))
     return io.TextIOWrapper(pipe, encoding, "replace", line_buffering=True)
 
 
@@ -38,9 +47,13 @@ def own_streams() -> Iterator[None]:
     for at, stream in enumerate(streams):
         if stream in (sys.__stdout__, sys.__stderr__):
             stream.reconfigure(errors="replace")
-            streams[at] = stream if stream.isatty() else _sturdy(stream.fileno(), stream.encoding)
+            if not (stream.isatty() and sys.platform == "win32"):  # whose console is no file
+                streams[at] = _sturdy(stream.fileno(), stream.encoding)
     with redirect_stdout(streams[0]), redirect_stderr(streams[1]):
-        yield
+        try:
+            yield
+        finally:
+            sys.stdout.flush()  # it may be a plugin's own by now
 
 
 def _console(stream: Any) -> Any:
@@ -66,7 +79,9 @@ class Terminal(Progress):
     """With `json`, stdout gets that alone, and all that a plugin prints goes to stderr."""
 
     def __init__(self, json: bool = False) -> None:
-        self._busy, self._json, self._out = False, json, sys.stdout
+        self._bar: Any = None
+        self._json, self._out = json, sys.stdout
+        watcher.set(partial(self.task, nests=True))
         self.is_watched = sys.stdout.isatty()
         _COMPILING.setLevel(logging.INFO)
         _COMPILING.propagate = False
@@ -114,8 +129,11 @@ class Terminal(Progress):
             terminal.show(getattr(terminal, part)(document), _console(self._out))
 
     @contextmanager
-    def task(self, label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-        if self._busy or not sys.stderr.isatty():
+    def task(
+        self, label: str, total: int | None = None, nests: bool = False
+    ) -> Iterator[Callable[[int], None]]:
+        """One inside another is drawn only if it `nests`, and then takes the other's place."""
+        if (self._bar and not nests) or not sys.stderr.isatty():
             yield lambda steps: None
             return
         from rich import progress
@@ -130,13 +148,17 @@ class Terminal(Progress):
             *columns, progress.TimeElapsedColumn(), console=_console(sys.stderr), transient=True,
             redirect_stdout=sys.stdout.isatty(), refresh_per_second=5,
         )  # fmt: skip
-        self._busy = True
+        outer, self._bar = self._bar, bar
         try:
+            if outer:
+                outer.stop()
             with bar:
                 task = bar.add_task(printable(label), total=total)
                 yield lambda steps: bar.advance(task, steps)
         finally:
-            self._busy = False
+            self._bar = outer
+            if outer:
+                outer.start()
 
     def say(self, message: str) -> None:
         print(printable(message), file=sys.stderr)

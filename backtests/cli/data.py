@@ -25,34 +25,31 @@ _PREVIEW_COLUMNS = 8
 
 @app.command(epilog="Example: backtests data download MSFT BRK-B ^GSPC")
 def download(
-    tickers: Annotated[list[str], typer.Argument(help="Tickers, as Yahoo spells them.")],
+    tickers: Annotated[list[str], typer.Argument(help="Tickers as Yahoo spells them, or @FILE.")],
     interval: Annotated[str, typer.Option(help="1m, 5m, 15m, 30m, 1h, 1d, 1wk or 1mo.")] = "1d",
 ) -> None:
     """Download each ticker's whole history into the cache, for use offline."""
-    from feeds.download import cache
-    from feeds.download.tickers import is_offline, refresh, unknown_ticker, yahoo_interval
-    from feeds.download.yahoo import UnknownTickerError, YahooUnavailableError
+    from backtests.cli.console import Terminal
+    from feeds.download import batch, cache
+    from feeds.download.tickers import cached, failures, is_enough, is_offline, yahoo_interval
     from feeds.intervals import Interval
-    from feeds.options import parse_names
-    from feeds.wording import some
+    from feeds.options import Span, parse_names
 
     stored_interval = yahoo_interval(Interval.parse(interval))
     names = [cache.checked_ticker(name) for name in parse_names(tickers)]
     if is_offline():
         raise InputError("BACKTESTS_OFFLINE is set, so nothing can be downloaded. Unset it.")
-    failures = []
-    for position, ticker in enumerate(names):
-        try:
-            print(f"{ticker}: {_extent(refresh(ticker, stored_interval).bars.index)}")
-        except UnknownTickerError as error:
-            failures.append(str(unknown_ticker(ticker, error)))
-        except cache.WorseDownloadError as error:
-            failures.append(f"{ticker}: {error}")
-        except YahooUnavailableError as error:
-            failures.append(f"{error}. Not downloaded: {some(names[position:])}.")
-            break
-    if failures:
-        raise InputError("\n".join(failures))
+    Terminal()  # which draws the progress
+    known = cached(names, stored_interval)[0]
+    due = [name for name in names if not is_enough(known.get(name), Span())]
+    outcomes, errors = known | batch.refresh(due, stored_interval), {}
+    for name in names:
+        if isinstance(outcome := outcomes[name], InputError):
+            errors[name] = outcome
+        else:
+            print(f"{name}: {_extent(outcome.bars.index)}")
+    if errors:
+        raise InputError(failures(errors))
 
 
 @app.command("list", epilog="Example: backtests data list")
@@ -95,9 +92,8 @@ def show(
     try:
         market = load_market(source, allow_suspects=True, **options)
     except NotPricesError as error:
-        table = read_table(
-            source, date_format=options.get("date_format"), columns=options.get("columns")
-        )
+        how: Any = {name: options.get(name) for name in ("date_format", "columns", "table")}
+        table = read_table(source, **how)
         facts = {"source": table.name, **table.understood}
         facts["rows"] = _extent(table.frame.index, "row")
         facts["columns"] = f"{table.frame.shape[1]:,}: {some(table.frame)}"
@@ -106,6 +102,7 @@ def show(
     bars = _long_bars(market)
     bars = bars[bars.index >= (Span.parse(options.get("start"), None).first or market.index[0])]
     facts = {"source": market.source, **dict(market.understood)}
+    facts["prices"] = market.description
     facts["tickers"] = f"{counted(len(market.tickers), 'ticker')}: {some(market.tickers)}"
     facts["bars"] = _extent(bars.index.unique().sort_values())
     return _print(bars, facts, market.notes, as_csv)

@@ -56,6 +56,9 @@ class Data(Record):
     first: str
     last: str
     sha256: str
+    basis: str | None = None  # whether the prices earn dividends, in words
+    currency: str | None = None
+    timezone: str | None = None  # of intraday stamps
     notes: list[str]
 
 

@@ -34,8 +34,9 @@ def score(
     markets: dict[str, Market | InputError] = {}
     scores = []
     for entry in forecasts:
-        reading = ("ticker", "exclude", "interval", "date_format", "columns", "split", "adjusted")
-        options = {name: entry.origin.options.get(name) for name in reading} | {"offline": offline}
+        reading = DataOptions.model_fields.keys() - {"start", "end", "extra", "members"}
+        options = {name: entry.origin.options.get(name) for name in sorted(reading)}
+        options["offline"] = offline
         source = data or entry.origin.data
         if data or not (source or options["ticker"]):
             options |= {"ticker": entry.data.tickers, "exclude": None}

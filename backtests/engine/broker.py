@@ -161,8 +161,9 @@ class RecordingBroker(bt.brokers.BackBroker):
                 )  # fmt: skip
 
     def _try_exec(self, order: bt.Order) -> None:
-        # On its own holiday a feed still shows its last bar, and backtrader would fill against it.
-        if self._has_opened(order.data) or order.exectype == bt.Order.Historical:
+        # On a holiday or in a halt a feed still shows a bar, and backtrader would fill against it.
+        is_open = self.whole.tape.open[len(self.equity), self._ticker(order.data)] > 0
+        if is_open or order.exectype == bt.Order.Historical:
             self._quote = None
             super()._try_exec(order)
 

@@ -148,9 +148,7 @@ def buy_and_hold(window: Window) -> Account:
     """
     market = window.market
     if market.members is not None and not market.members.all():
-        held = holdable(market)
-        parts = held / np.maximum(held.sum(axis=1, keepdims=True), 1)
-        targets, trading = Targets(parts, 1.0), Trading()
+        targets, trading = Targets(holdable(market) * 1.0, 1 / len(market.tickers)), Trading()
     else:
         listed = np.logical_or.accumulate(market.has_bar, axis=0)
         share = 1 / market.has_bar[window.start + 1 :].any(axis=0).sum()

@@ -89,6 +89,8 @@ class Window:
         }
         if market.members is not None:
             row["members"] = market.members[-1]
+        if market.halted is not None:
+            row["halted"] = np.zeros(len(close), bool)
         arrays: Any = {name: np.vstack([getattr(market, name), row[name]]) for name in row}
         index = market.index.insert(len(market), market.index[-1] + np.diff(market.index[-2:])[0])
         return replace(self, market=replace(market, index=index, **arrays))

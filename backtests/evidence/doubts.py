@@ -20,6 +20,7 @@ from strategies.core.trading.book import NEVER
 
 _CLEAR_ERRORS = 2.33  # a one-sided 1% test
 _IMPACT_BARS = 20
+_ENDING_A_YEAR, _MOST_UNPRICED = 0.005, 0.1  # an index loses several times as many members
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,12 @@ class DoubtChecks:
         p_value = min(1.0, self.test(self.account, held=True)["p_value"] * correction)
         if p_value <= SIGNIFICANCE:
             return None
+        remedy = "give --members FILE, or --members all to vouch that the list is no hindsight"
+        if self.account.window.market.members is not None:
+            remedy = "add the prices of the members that are missing"
         return (
-            "No ticker ends early, so these are survivors, and knowing which ones won would do as "
-            f"well (p = {p_value:.2g}): give --members FILE, or --members all to vouch that the "
-            "list was not chosen with hindsight."
+            "Hardly a ticker ends early, so these are survivors, and knowing which ones won would "
+            f"do as well (p = {p_value:.2g}): {remedy}."
         )
 
     def _next_price(self) -> str | None:
@@ -138,8 +141,11 @@ class DoubtChecks:
 
 
 def only_survivors(account: Account) -> bool:
-    market, tape = account.window.market, account.window.tape
-    return len(market.tickers) > 1 and market.members is None and (tape.delisted_at == NEVER).all()
+    """Whether hardly a ticker ends early, and nothing says that the list is whole."""
+    window, market = account.window, account.window.market
+    is_whole = market.members is not None and market.unpriced_members < _MOST_UNPRICED
+    ended = np.mean(window.tape.delisted_at != NEVER)
+    return len(market.tickers) > 1 and not is_whole and bool(ended < _ENDING_A_YEAR * window.years)
 
 
 def one_bar_late(account: Account) -> Account:

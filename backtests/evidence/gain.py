@@ -133,7 +133,7 @@ def _since_the_fills(account: Account) -> np.ndarray:
 
 def _picked_since_the_open(account: Account, returns: Returns, betas: np.ndarray) -> np.ndarray:
     tape, fills = account.window.tape, account.fills
-    sessions = np.where(returns.known, tape.mark[1:] / tape.open[1:] - 1, 0.0)
+    sessions = np.where(returns.known & (tape.open[1:] > 0), tape.mark[1:] / tape.open[1:] - 1, 0.0)
     rows, columns = fills["bar"] - 1, fills["ticker"]
     beyond = sessions[rows, columns] - betas[columns] * returns.average(sessions)[rows]
     traded = fills["shares"] * fills["quote"] * returns.known[rows, columns]

@@ -23,7 +23,7 @@ from strategies.core.plugins.plugin import Plugin
 from strategies.core.plugins.reach import reachable
 
 _SAME_CALENDAR = pd.Timedelta(days=10_227)  # 28 years
-_LONG_TABLE = 60  # rows; the shortest window that is tested
+_LONG_TABLE = 300  # rows; a shorter one may be a filter's weights, unless the bars are as few
 _STORES = (*SUFFIXES, ".json", ".npy", ".npz", ".pkl", ".pickle", ".joblib", ".feather", ".h5")
 _SETTINGS_BYTES = 1000  # a smaller file can hold little but settings
 _PREDICTING = ("predict", "predict_proba", "decision_function", "transform", "forward")
@@ -52,10 +52,11 @@ def watched(pipeline: Pipeline, mirror: Market, real: Window) -> tuple[Run | Non
 
     An estimator or table that the run replaces is the plugin's own work, wherever it is kept.
     """
-    before, run = _holdings(pipeline.plugin), None
+    long = min(_LONG_TABLE, len(real) // 2)
+    before, run = _holdings(pipeline.plugin, long), None
     with _files_read() as files, suppress(Exception, SystemExit):
         run = pipeline(mirror, keep_walks=True)
-    after = _holdings(pipeline.plugin)
+    after = _holdings(pipeline.plugin, long)
     prices = [f"reads {path.name} by itself" for path in files if _is_price_file(path, real)]
     other = [f"reads {path.name} by itself" for path in files]
     for name, things in before.items():
@@ -86,10 +87,10 @@ def redated(pipeline: Pipeline, window: Window) -> tuple[Pipeline, Market]:
     )
 
 
-def _holdings(plugin: Plugin) -> dict[str, list[_Holding]]:
+def _holdings(plugin: Plugin, long: int) -> dict[str, list[_Holding]]:
     found = defaultdict(list)
     for name, thing in reachable(plugin.strategy, plugin.signal, dict(plugin.params)):
-        if what := _kind_of(thing):
+        if what := _kind_of(thing, long):
             parts = getattr(thing, "__dict__", {}) if what == _ESTIMATOR else {}
             found[name or "params"].append(_Holding(what, thing, list(parts.values())))
     return found
@@ -99,13 +100,13 @@ def _identities(holdings: list[_Holding]) -> list[int]:
     return [id(part) for one in holdings for part in (one.thing, *one.parts)]
 
 
-def _kind_of(thing: Any) -> str | None:
+def _kind_of(thing: Any, long: int) -> str | None:
     if isinstance(thing, type | str | bytes):
         return None
     if isinstance(thing, Market):
         return "prices"
     if isinstance(thing, pd.DataFrame | pd.Series):
-        if len(thing) < _LONG_TABLE:
+        if len(thing) < long:
             return None
         names = thing.columns if isinstance(thing, pd.DataFrame) else [thing.name]
         is_dated = isinstance(thing.index, pd.DatetimeIndex)
@@ -114,11 +115,11 @@ def _kind_of(thing: Any) -> str | None:
         numbers = pd.DataFrame(thing).select_dtypes(["number", "bool"])
         return "a table of figures" if numbers.size else None
     if isinstance(thing, np.ndarray):
-        is_long = thing.size >= _LONG_TABLE and thing.dtype.kind in "fiub"
+        is_long = thing.size >= long and thing.dtype.kind in "fiub"
         return "a table of figures" if is_long else None
     if isinstance(thing, Mapping | list | tuple):
         first = next(iter(thing.values() if isinstance(thing, Mapping) else thing), None)
-        is_long = len(thing) >= _LONG_TABLE and isinstance(first, float | np.number)
+        is_long = len(thing) >= long and isinstance(first, float | np.number)
         return "a table of figures" if is_long else None
     return _ESTIMATOR if _is_fitted(thing) else None
 

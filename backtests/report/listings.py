@@ -57,7 +57,11 @@ def forecast_document(forecast: Forecast) -> Document:
         f"{forecast.strategy} on {subject(data.tickers)}: "
         f"orders for the open after {forecast.as_of}",
         [
-            Fact("Prices", f"{data.source}, {data.first} to {data.last}"),
+            Fact(
+                "Prices",
+                f"{data.source}, {data.first} to {data.last}"
+                + f", in {data.currency}" * bool(data.currency),
+            ),
             Fact("For", f"{whose}, worth {number(forecast.equity)}"),
         ],
         [

@@ -49,7 +49,7 @@ def setting(result: RunData) -> list[Fact]:
     """What the figures rest on."""
     data, window = result.data, result.window
     return [
-        Fact("Prices", f"{data.source}, {data.first} to {data.last}, adjusted"),
+        Fact("Prices", f"{data.source}, {data.first} to {data.last}, {result.market.description}"),
         Fact("Window", f"{window.start} to {window.end}, {counted(window.bars, 'bar')}"),
         *terms(result.costs, shorts=bool((result.trades["side"] == "short").any())),
     ]

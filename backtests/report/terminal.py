@@ -91,7 +91,9 @@ def _table(source: ReportTable) -> table.Table:
             _text(heading.replace(" ", "\n") if is_wide else heading),
             justify="right" if numeric else "left",
             overflow="fold",
-            no_wrap=any(row[at].path is not None or row[at].verdict for row in source.rows),
+            min_width=max(map(len, heading.split()), default=0),
+            no_wrap=numeric
+            or any(row[at].path is not None or row[at].verdict for row in source.rows),
         )
     for row in source.rows:
         grid.add_row(*map(_cell, row))

@@ -32,7 +32,7 @@ from backtests.running.preparation import prepare
 from backtests.store.tries import Configuration, configuration_of, remember, tried_on, tuning_of
 from backtests.workers import Workers
 from feeds.errors import InputError
-from feeds.loading import load_market
+from feeds.loading import load_market, on_the_clock_of
 from feeds.market import Market
 from signals.explanation import Explanation, explain_walk
 
@@ -196,6 +196,9 @@ def data_of(market: Market) -> Data:
         first=stamp(market.index[0]),
         last=stamp(market.index[-1]),
         sha256=market.sha256,
+        basis=market.basis,
+        currency=market.currency,
+        timezone=market.timezone,
         notes=list(market.notes),
     )
 
@@ -209,10 +212,15 @@ def _benchmark(settings: Settings, window: Window) -> tuple[Benchmark, np.ndarra
     """Holding something else through the window, valued on the strategy's own dates."""
     first, last = window.index[0], window.index[-1]
     reading = {"end": last, "interval": settings.interval, "offline": settings.offline}
+    reading |= {
+        "currency": window.market.currency,
+        "fx": settings.fx,
+        "timezone": settings.timezone,
+    }
     other = settings.with_dates_settled(
         lambda form: load_market(settings.benchmark, date_format=form, **reading)
     )
-    name = ", ".join(other.tickers[:3])
+    other, name = on_the_clock_of(other, window.market), ", ".join(other.tickers[:3])
     slack = max(pd.Timedelta(days=7), 2 * (last - first) / len(window))
     start = int(other.index.searchsorted(first, side="right")) - 1
     if start < 0 or start >= len(other) - 1 or other.index[-1] < last - slack:

@@ -96,9 +96,9 @@ def _on_prices(run: Run) -> list[str]:
                 f"Closed at the last price when its prices ended: {counted(delisted, 'trade')}. "
                 "A real delisting often pays less."
             )
-        if only_survivors(run.account):
+        if market.members is None and only_survivors(run.account):
             notes.append(
-                "No ticker ends early, so the list looks like survivors only. That flatters the "
+                "Hardly a ticker ends early, so the list looks like survivors. That flatters the "
                 "strategy and its baselines; see --members."
             )
     return notes

@@ -16,6 +16,7 @@ from backtests.core.settings import Settings
 from backtests.core.text import stamp
 from backtests.running.preparation import params_in
 from feeds.errors import InputError
+from feeds.options import parse_names
 from feeds.settings import flag
 from strategies.core.plugins.parameters import parse_assignments, plain
 from strategies.core.plugins.plugin import Plugin
@@ -33,7 +34,7 @@ _LIBRARIES = (
 )
 _WITHOUT_EFFECT = ("jobs", "scheduler", "offline")
 _PLAIN = (str, int, float, bool, os.PathLike, date)
-_NAMING_FILES = ("extra", "members", "benchmark", "cash_rate")
+_NAMING_FILES = ("extra", "members", "benchmark", "cash_rate", "fx")
 
 
 @cache
@@ -53,6 +54,8 @@ def origin_of(plugin: Plugin, data: Any, settings: Settings, command: str = "run
     given["params"] = [f"{name}={_text(value)}" for name, value in params_in(settings).items()]
     if isinstance(data, list | tuple) or (isinstance(data, str) and not Path(data).exists()):
         given["ticker"], data = data, None
+    for name in ("ticker", "exclude"):  # the list as it is today
+        given[name] = parse_names(given[name]) if "@" in str(given[name]) else given[name]
     typed = all(map(_can_be_typed, [data, *given.values()]))
     changed = {
         name: _as_typed(name, value)
@@ -169,6 +172,8 @@ def differences(past: RunRecord, now: RunRecord) -> list[str]:
     ]
     if "not_tested" not in (past.verdict, now.verdict) and past.verdict != now.verdict:
         changes.append(f"the verdict was {past.verdict} and is {now.verdict}")
+    if past.luck.p_value and now.luck.p_value and past.luck.p_value != now.luck.p_value:
+        changes.append(f"p was {past.luck.p_value:.2g} and is {now.luck.p_value:.2g}")
     if past.metrics != now.metrics:
         before, after = past.metrics.final_equity, now.metrics.final_equity
         changes.append(f"final equity was {before:,.2f} and is {after:,.2f}")

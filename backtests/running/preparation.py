@@ -21,7 +21,7 @@ from strategies.core.plugins.plugin import Plugin
 from strategies.core.trading.costs import Costs
 
 MOST_BACKTRADER_BARS = 100_000
-_HIGHEST_RATE, _HIGHEST_PLAIN_RATE = 0.5, 0.2
+_HIGHEST_RATE, _HIGHEST_PLAIN_RATE = 0.5, 0.06
 # Also FRED's codes for short rates, and the closes of a rate's ticker.
 _PERCENT_HEADING = re.compile(
     r"%|percent|pct|^(D?TB\d|DGS\d|DFF|EFFR|FEDFUNDS|SOFR|(adj )?close)", re.IGNORECASE
@@ -61,6 +61,9 @@ def pipeline_for(plugin: Plugin, market: Market, settings: Settings) -> Pipeline
             f"{plugin.name} has backtrader methods of its own, which the compiled engine cannot "
             "run. Leave out --engine."
         )
+    is_shared = market.members is not None and not market.members.all()
+    if is_shared and plugin.signals and not plugin.signal.sees_all_tickers:
+        plugin = plugin.with_params({"trading.compound": True})  # members share what is there
     engine, start = settings.engine or "backtrader", start_for(settings)
     pipeline = Pipeline(plugin, terms_for(settings), start, engine, settings.sizer)
     is_large = market.has_bar.sum() > MOST_BACKTRADER_BARS
@@ -111,11 +114,13 @@ def _rate_series(rates: pd.Series, label: str) -> pd.Series:
     rates = rates.dropna().sort_index()
     rates = rates[~rates.index.duplicated(keep="last")].astype(float)
     highest = rates.abs().max()
-    if highest > _HIGHEST_RATE or _PERCENT_HEADING.search(str(rates.name)):
+    is_fraction = re.search("fraction|decimal", str(rates.name), re.IGNORECASE)
+    if highest > _HIGHEST_RATE or (_PERCENT_HEADING.search(str(rates.name)) and not is_fraction):
         return rates / 100
-    if highest > _HIGHEST_PLAIN_RATE:
+    is_fine = (rates.round(3) != rates).mean() > 0.5  # percent is not quoted so finely
+    if highest > (0.2 if is_fine else _HIGHEST_PLAIN_RATE) and not is_fraction:
         raise InputError(
             f"{label} has rates up to {highest:g}, which could be {highest:g}% or {highest:.0%}. "
-            "Write them in percent, under a heading with a % in it."
+            "Say which: put the word percent or fraction in their heading."
         )
     return rates

@@ -106,7 +106,14 @@ def resuming_workers(
         code = _code_of(search)
         if any(started < changed < time.time_ns() for _, changed in code):  # edited as it ran
             return None
-        prices = market.sha256, market.tickers, market.true_open, market.unadjusted, market.members
+        prices = (
+            market.sha256,
+            market.tickers,
+            market.true_open,
+            market.unadjusted,
+            market.members,
+            market.halted,
+        )
         extras = [(extra.name, extra.is_price, extra.table) for extra in market.extras]
         account = pipeline.terms.cash, dict(pipeline.terms.costs), pipeline.terms.cash_rate
         plugin = grid.plugin.spec, grid.plugin.source and grid.plugin.source.text

@@ -154,15 +154,15 @@ def measure_comparison(
             advance(1)
     _report_failures(cells, progress)
     origin = _origin(list(loaded.values()), data, settings)
-    return MeasuredComparison(_tried_together(cells, origin), raised, origin)
+    return MeasuredComparison(_tried_together(cells), raised, origin)
 
 
-def _tried_together(cells: dict[Key, Any], origin: Origin) -> dict[Key, Any]:
-    """Holm's p allows for them all. They count under the start that the user asked for."""
-    own, start = defaultdict(set), {"start": origin.options.get("start")}
+def _tried_together(cells: dict[Key, Any]) -> dict[Key, Any]:
+    """Holm's p allows for them all."""
+    own = defaultdict(set)
     ran = {key: cell for key, cell in cells.items() if isinstance(cell, Measured)}
     for result in (cell.result for cell in ran.values()):
-        own[result.data.sha256].add(configuration_of(result, options=result.origin.options | start))
+        own[result.data.sha256].add(configuration_of(result))
     for sha256, configurations in own.items():
         remember(sha256, configurations.copy)
     return cells | {

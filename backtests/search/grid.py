@@ -211,6 +211,8 @@ def _axes(plugin: Plugin, params: Mapping[str, Any]) -> tuple[Plugin, tuple[Axis
             raise InputError(f"{axes[path].name} and {name} are the same parameter. Keep one.")
         axes[path] = Axis(name, path, values_of(name, given, defaults[path][0]))
     swept = tuple(axis for axis in axes.values() if len(axis.values) > 1)
+    if any(axis.path.endswith(".known_from") for axis in swept):
+        raise InputError("known_from is a fact about the rule, and no setting. Give one date.")
     if not swept:
         names = ", ".join(dict.fromkeys(path.rpartition(".")[2] for path in defaults)) or "none"
         raise InputError(

@@ -72,7 +72,7 @@ def copy_in_turn(window: Window, legs: Sequence[Leg], run_of: Callable[[int], Ru
             ]
             for _, at, reason, shares, price, quote, _ in switches + today[~netted].tolist():
                 theirs[at] += shares
-                for step in _steps(engine.advance(bar), bar, at, theirs[at] * scale):
+                for step in _steps(engine.advance(bar), bar, at, theirs[at] * scale, run):
                     engine.execute(bar, at, LIMIT if price == quote else OPEN, reason, step, quote)
         engine.advance(last)
     return Run(engine.account(), None, partial(_copied_plan, engine, run, scale), run.log)
@@ -85,7 +85,7 @@ def _copied_plan(engine: Engine, run: Run, scale: float) -> Plan:
     orders = []
     for at, wanted in enumerate(sure.shares_after * scale):
         before = held[at]
-        for step in _steps(engine, last, at, wanted):
+        for step in _steps(engine, last, at, wanted, run):
             orders.append(PlannedOrder(at, before, step, reasons.get(at, SIGNAL)))
             before += step
     orders += (
@@ -107,17 +107,15 @@ def _proportion(engine: Engine, bar: int, their_equity: float, theirs: np.ndarra
     return float((ours - turnover * (window.costs.commission + window.costs.slippage)) / other)
 
 
-def _steps(engine: Engine, bar: int, ticker: int, wanted: float) -> Iterator[float]:
+def _steps(engine: Engine, bar: int, ticker: int, wanted: float, run: Run) -> Iterator[float]:
     """The orders that take a holding to `wanted`. A flip is two, and only an exit has odd lots."""
     window, held = engine.window, engine.book.shares[ticker]
     dust = DUST * window.terms.cash / (window.tape.mark[bar, ticker] or np.nan)
     if held and (abs(wanted) <= dust or held * wanted < 0):
         yield -held
         held = 0.0
-    size = whole_lots(
-        window.costs,
-        abs(wanted - held) * (1 + DUST * bool(window.costs.lot)),
-        window.tape.unadjusted[bar, ticker],
-    )
+    size = abs(wanted - held)
+    if run.targets is not None and window.costs.lot:  # a backtrader class sizes its own orders
+        size = whole_lots(window.costs, size * (1 + DUST), window.tape.unadjusted[bar, ticker])
     if size > dust:
         yield float(np.copysign(size, wanted - held))

@@ -193,4 +193,5 @@ def extremes(grid: Grid) -> list[int]:
 
 def _all_targets(market: Market, grid: Grid) -> list[Targets]:
     with hushed():
-        return list(map(partial(grid.targets_at, market=shared(market)), range(len(grid))))
+        prices = shared(market)
+        return [grid.targets_at(number, prices) for number in range(len(grid))]

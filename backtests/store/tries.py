@@ -30,11 +30,10 @@ def forget() -> None:
     _in_this_process.clear()
 
 
-def configuration_of(record: Any, params: Any = None, options: Any = None) -> Configuration:
-    """The plugin's source, parameters and sizer, and the start; but not the costs."""
+def configuration_of(record: Any, params: Any = None) -> Configuration:
+    """The plugin's source, parameters and sizer; but not the costs or the start."""
     origin = record["origin"]
-    options = origin["options"] if options is None else options
-    chosen = options.get("start"), options.get("sizer"), params or record["params"]
+    chosen = None, origin["options"].get("sizer"), params or record["params"]  # as sweeps stored it
     text = json.dumps(
         [record["strategy"], origin["source_sha256"], chosen], sort_keys=True, default=str
     )
@@ -54,11 +53,11 @@ def tried_on(sha256: str) -> set[Configuration]:
 
 def _stored(path: Path, record: dict[str, Any], sha256: str) -> Iterator[Configuration]:
     if record["kind"] == "compare":
-        start = {"start": record["origin"]["options"].get("start")}
         for cell in record["cells"]:
             if cell["folder"] and cell["data"]["sha256"] == sha256:
-                own = json.loads((path / cell["folder"] / RESULT_FILE).read_bytes())
-                yield configuration_of(own, options=own["origin"]["options"] | start)
+                yield configuration_of(
+                    json.loads((path / cell["folder"] / RESULT_FILE).read_bytes())
+                )
     elif record["kind"] == "sweep":
         swept = json.loads((path / _SWEPT_FILE).read_bytes())[sha256]
         yield from ((record["strategy"], settings) for settings in swept)

@@ -20,7 +20,7 @@ def read_labels(source: Any, tickers: pd.Index, column: str | None) -> tuple[pd.
     others = [each for each in table if each != key]
     worded = [each for word in _LABEL_WORDS for each in others if word in each.lower()]
     chosen = find_column(table, column, option="label_column") or (worded or others[-1:])[0]
-    pairs = pd.DataFrame({"key": _spelling(table[key]), "label": table[chosen].astype("str")})
+    pairs = pd.DataFrame({"key": _spelling(table[key]), "label": _one_spelling(table[chosen])})
     pairs = pairs[pairs["key"].isin(wanted)].dropna().drop_duplicates()
     if len(twice := pairs["key"][pairs["key"].duplicated()]):
         raise InputError(f"{name} gives two labels to {some(twice)}. Keep one for each.")
@@ -53,3 +53,10 @@ def _table(source: Any) -> tuple[pd.DataFrame, str]:
 
 def _spelling(tickers: pd.Series) -> pd.Series:
     return tickers.astype("str").str.upper().str.replace(r"[-./ ]", "", regex=True)
+
+
+def _one_spelling(labels: pd.Series) -> pd.Series:
+    """Those that differ only in case, spaces or a last period get their commonest spelling."""
+    written = labels.astype("str").str.normalize("NFKC").str.strip()
+    keys = written.str.casefold().str.replace(r"\s+|\.$", "", regex=True)
+    return keys.map(written.groupby(keys).agg(lambda same: same.mode().iloc[0]))

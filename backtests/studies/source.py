@@ -132,10 +132,13 @@ class StudyInput:
             self._name = os.fspath(self._data)
             if (path := existing_path(self._data)).is_dir():
                 files = (file for file in sorted(path.iterdir()) if file.name[0] not in ".~")
-                sources = [file for file in files if file.suffix.lower() in SUFFIXES]
+                sources = [
+                    file for file in files if file.suffix.lower() in set(SUFFIXES) - {".json"}
+                ]
         if not sources:
             raise InputError(f"{self._name} holds no table. Name another folder, or a file.")
         how = {"date_format": self._loading.date_format, "columns": self._loading.columns}
+        how["table"] = self._loading.table
         return [read_table(source, **how) for source in sources]
 
     def frame(self, table: Table, dated: bool = False) -> pd.DataFrame:

@@ -42,6 +42,7 @@ class Study:
         **options: Any,
     ) -> StudyRecord:
         names = DataOptions.model_fields.keys() - {"extra", "members"}
+        names -= type(self.defaults).model_fields.keys()  # round-prices has a timezone of its own
         loading = DataOptions.checked({name: options.pop(name) for name in names & options.keys()})
         allow_suspects = options.pop("allow_suspects", False)
         chosen = with_fields(self.defaults, {**options, **(params or {})}, self.name)

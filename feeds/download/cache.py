@@ -1,6 +1,7 @@
 """Downloads kept as one Parquet file for each ticker and interval."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -10,21 +11,31 @@ import pandas as pd
 from feeds.errors import InputError
 from feeds.folders import home
 
-FORMAT = 1
+FORMAT = 2
 
 _TICKER = r"[A-Z0-9^][A-Z0-9.\-=^&_]{0,24}"
-_SPLIT_ADJUSTED = ["open", "high", "low", "close"]
+_SPLIT_ADJUSTED = ["open", "high", "low", "close", "dividend", "gain"]
+_LISTING = ("zone", "currency", "kind")
 
 
 class WorseDownloadError(InputError):
     """A download holds less than the cache does."""
 
 
+class DamagedCacheError(InputError):
+    """A file of the cache cannot be read."""
+
+
 @dataclass(frozen=True, eq=False)
 class History:
+    """Stamps are on the exchange's clock. Format 1 had no zone, currency, kind or dividends."""
+
     bars: pd.DataFrame  # as Yahoo gives them: adjusted for splits, with `adj_close` for dividends
     fetched_at: pd.Timestamp
     fresh_until: pd.Timestamp
+    zone: str | None = None
+    currency: str | None = None
+    kind: str | None = None  # Yahoo's word, such as EQUITY or INDEX
 
 
 def folder() -> Path:
@@ -49,16 +60,16 @@ def entries() -> list[tuple[str, str]]:
 
 
 def read(ticker: str, interval: str) -> History | None:
-    """None if nothing usable is stored: a damaged file is downloaded again."""
-    path = _path(ticker, interval)
+    if not (path := _path(ticker, interval)).exists():
+        return None
     try:
         bars = pd.read_parquet(path)
         details, bars.attrs = bars.attrs, {}
-        if details["format"] == FORMAT:
+        if details["format"] <= FORMAT:
             times = (pd.Timestamp(details[name]) for name in ("fetched_at", "fresh_until"))
-            return History(bars, *times)
+            return History(bars, *times, *map(details.get, _LISTING))
     except (OSError, ValueError, KeyError):
-        return None
+        raise DamagedCacheError(f"the cache's file {path} is damaged") from None
     raise InputError(f"Another version of this program wrote {path}. Upgrade, or delete the file.")
 
 
@@ -69,13 +80,16 @@ def store(ticker: str, interval: str, download: History) -> History:
     path = _path(ticker, interval)
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock"), timeout=30):
-        if cached := read(ticker, interval):
-            download = replace(download, bars=_joined(cached.bars, download.bars, interval, path))
+        with suppress(DamagedCacheError):
+            if cached := read(ticker, interval):
+                bars = _joined(cached.bars, download.bars, interval, path)
+                download = replace(download, bars=bars)
         stored = download.bars.copy(deep=False)
         stored.attrs = {
             "format": FORMAT,
             "fetched_at": download.fetched_at.isoformat(),
             "fresh_until": download.fresh_until.isoformat(),
+            **{name: getattr(download, name) for name in _LISTING},
         }
         draft = path.with_suffix(".draft")
         stored.to_parquet(draft)
@@ -98,7 +112,7 @@ def _joined(old: pd.DataFrame, new: pd.DataFrame, interval: str, path: Path) -> 
         scales = (new.loc[shared] / old.loc[shared]).head(20)
         is_worse |= scales["close"].std() > 0.01 * scales["close"].mean()  # another company
         scale = scales["close"].median()
-        earlier[_SPLIT_ADJUSTED] *= scale
+        earlier[earlier.columns.intersection(_SPLIT_ADJUSTED)] *= scale
         earlier["volume"] /= scale
         if "adj_close" in earlier:
             earlier["adj_close"] *= scales["adj_close"].fillna(scale).iloc[0]

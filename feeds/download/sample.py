@@ -1,5 +1,6 @@
 """The bundled sample: five tickers of the public-domain Quandl WIKI prices, to 2013-03-01."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -14,4 +15,4 @@ TICKERS = ("AAPL", "FB", "GOOG", "IBM", "MSFT")
 @cache
 def sample_quotes() -> dict[str, Quotes]:
     table = read_table(Path(__file__).with_name("sample.csv.gz"))
-    return {quotes.ticker: quotes for quotes in prices_in(table, "").quotes}
+    return {one.ticker: replace(one, currency="USD") for one in prices_in(table, "").quotes}

@@ -1,13 +1,13 @@
 """The order of sources for a ticker: a fresh cache, Yahoo, a stale cache, the bundled sample."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from feeds.download import cache, sample, yahoo
-from feeds.download.cache import History, WorseDownloadError
+from feeds.download import batch, cache, sample, yahoo
+from feeds.download.cache import DamagedCacheError, History, WorseDownloadError
 from feeds.download.yahoo import UnknownTickerError, YahooUnavailableError
 from feeds.errors import InputError, did_you_mean
 from feeds.intervals import DAY, Interval
@@ -16,6 +16,7 @@ from feeds.prices.quotes import Prices, Quotes
 from feeds.wording import some, when
 
 _LONG_WEEKEND = 4 * DAY
+_NEVER_SPLIT = ("INDEX", "CRYPTOCURRENCY", "CURRENCY", "FUTURE")
 
 
 def is_offline(asked: bool = False) -> bool:
@@ -27,53 +28,65 @@ def yahoo_interval(wanted: Interval) -> str:
     return next(name for name in yahoo.INTERVALS if not wanted.length % Interval.parse(name).length)
 
 
-def refresh(ticker: str, interval: str) -> History:
-    """Download into the cache."""
-    download = yahoo.fetch(ticker, interval)
-    try:
-        return cache.store(ticker, interval, download)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {cache.folder()} ({error.strerror or error}). "
-            "Set BACKTESTS_HOME to a folder that can be written."
-        ) from None
-
-
 def prices_for(names: Sequence[str], span: Span, wanted: Interval, offline: bool) -> Prices:
     """One source serves all the tickers: a mix would look like listings and delistings."""
     tickers, interval = [cache.checked_ticker(name) for name in names], yahoo_interval(wanted)
-    obstacle = "Working offline" if is_offline(offline) else None
-    histories, stale = {}, {}
+    histories, damaged = cached(tickers, interval)
+    due = [name for name in tickers if not is_enough(histories.get(name), span)]
+    outcomes: Mapping[str, History | InputError] = (
+        dict.fromkeys(due, YahooUnavailableError("Working offline"))
+        if is_offline(offline)
+        else batch.refresh(due, interval)
+    )
+    histories |= {name: one for name, one in outcomes.items() if isinstance(one, History)}
+    errors = {name: one for name, one in outcomes.items() if isinstance(one, InputError)}
+    for name, error in errors.items():
+        if not isinstance(error, YahooUnavailableError | UnknownTickerError | WorseDownloadError):
+            raise error
+        if name in damaged:
+            raise InputError(f"{error}, and {damaged[name]}. Download it again, or delete it.")
+    if not (missing := {name: errors[name] for name in tickers if name not in histories}):
+        return _from_cache({name: histories[name] for name in tickers}, errors, span, interval)
+    is_blocked = all(isinstance(error, YahooUnavailableError) for error in missing.values())
+    if is_blocked and len(errors) == len(outcomes):
+        return _from_sample(tickers, [*missing], span, interval, str(next(iter(missing.values()))))
+    raise InputError(f"{failures(missing)} To go on without, add --exclude {','.join(missing)}")
+
+
+def cached(tickers: Sequence[str], interval: str) -> tuple[dict[str, History], dict[str, str]]:
+    """The histories that can be read, and what is wrong with any damaged one."""
+    histories, damaged = {}, {}
     for ticker in tickers:
-        history = cache.read(ticker, interval)
-        if history is None or not _is_enough(history, span):
-            reason = obstacle
-            if obstacle is None:
-                try:
-                    history = refresh(ticker, interval)
-                except YahooUnavailableError as error:
-                    reason = obstacle = str(error)
-                except (UnknownTickerError, WorseDownloadError) as error:
-                    if history is None:
-                        raise unknown_ticker(ticker, error) from None
-                    reason = str(error)
-            if reason:
-                stale[ticker] = reason
-        if history is not None:
-            histories[ticker] = history
-    if missing := [ticker for ticker in tickers if ticker not in histories]:
-        return _from_sample(tickers, missing, span, interval, str(obstacle))
-    return _from_cache(histories, stale, span, interval, obstacle)
+        try:
+            if history := cache.read(ticker, interval):
+                histories[ticker] = history
+        except DamagedCacheError as error:
+            damaged[ticker] = str(error)
+    return histories, damaged
 
 
-def _is_enough(history: History, span: Span) -> bool:
+def is_enough(history: History | None, span: Span) -> bool:
+    """One of format 1 lacks its zone, its currency and yfinance's repairs."""
+    if history is None or history.zone is None:
+        return False
     reaches_end = span.last is not None and span.last.normalize() < history.bars.index[-1]
     return reaches_end or yahoo.now() < history.fresh_until
 
 
-def unknown_ticker(ticker: str, error: InputError) -> InputError:
-    hint = did_you_mean(ticker, set(_local_tickers()) - {ticker})
-    return InputError(f"{error}.{hint} Yahoo spells tickers like BRK-B, ^GSPC and 2330.TW.")
+def failures(errors: Mapping[str, InputError]) -> str:
+    """Each cause once, with all its tickers."""
+    causes: dict[str, list[str]] = {}
+    for name, error in errors.items():
+        causes.setdefault(str(error).removesuffix(f" for {name}"), []).append(name)
+    sentences = []
+    for cause, names in causes.items():
+        if isinstance(errors[names[0]], UnknownTickerError):
+            hint = did_you_mean(names[0], set(_local_tickers()) - set(names)) * (len(names) == 1)
+            spelling = "Yahoo spells tickers like BRK-B, ^GSPC and 2330.TW."
+            sentences.append(f"{cause} for {', '.join(names)}.{hint} {spelling}")
+        else:
+            sentences.append(f"{cause}. Not downloaded: {some(names)}; the others are kept.")
+    return " ".join(sentences)
 
 
 def _local_tickers() -> list[str]:
@@ -81,29 +94,27 @@ def _local_tickers() -> list[str]:
 
 
 def _from_cache(
-    histories: dict[str, History],
-    stale: dict[str, str],
-    span: Span,
-    interval: str,
-    obstacle: str | None,
+    histories: dict[str, History], errors: dict[str, InputError], span: Span, interval: str
 ) -> Prices:
     prices = Prices("Yahoo Finance", [])
+    stale = {ticker: str(error) for ticker, error in errors.items()}
+    blocked = {name for name, error in errors.items() if isinstance(error, YahooUnavailableError)}
     # Tickers that only were not refreshed must not seem to have ended early.
-    unrefreshed = [histories[ticker] for ticker, reason in stale.items() if reason == obstacle]
+    unrefreshed = [histories[ticker] for ticker in blocked]
     oldest = min(unrefreshed, key=lambda history: history.fetched_at, default=None)
     cut = None
     if oldest is not None:
         same_day = (one for one in unrefreshed if one.fetched_at - oldest.fetched_at < DAY / 6)
         cut = max(history.bars.index[-1] for history in same_day)
-    for ticker, history in histories.items():
-        bars = history.bars.loc[:cut]
-        values = {role: bars[role].to_numpy(float) for role in bars}
-        if interval != "1d":  # older minutes were joined on, perhaps across a split
-            values = {role: values[role] for role in values.keys() - {"adj_close", "split"}}
-        prices.quotes.append(Quotes(ticker, bars.index.to_numpy(), values, events_applied=True))
+    prices.quotes = [_quotes(name, history, cut, interval) for name, history in histories.items()]
+    if dated := [name for name, history in histories.items() if history.zone is None]:
+        prices.notes.append(
+            f"An earlier release cached {some(dated, 5)} without repairs, zone or currency. "
+            "The next download brings them."
+        )
     for reason in dict.fromkeys(stale.values()):
         names = [ticker for ticker in stale if stale[ticker] == reason]
-        last = cut if reason == obstacle else histories[names[0]].bars.index[-1]
+        last = cut if names[0] in blocked else histories[names[0]].bars.index[-1]
         _check_end(span, last, f"{reason}, and the cache of {some(names, 3)}")
         prices.notes.append(f"{reason}. The cache serves {some(names, 5)}, up to {when(last)}.")
     if stale:
@@ -113,6 +124,21 @@ def _from_cache(
         first = min(history.bars.index[0] for history in histories.values())
         _check_start(span, first, "Yahoo keeps few intraday bars, and this history")
     return prices
+
+
+def _quotes(ticker: str, history: History, last: pd.Timestamp | None, interval: str) -> Quotes:
+    bars = history.bars.loc[:last]
+    if interval != "1d":  # older minutes were joined on, perhaps across a split
+        bars = bars.drop(columns=["adj_close", "split"], errors="ignore")
+    return Quotes(
+        ticker,
+        bars.index.to_numpy(),
+        {role: bars[role].to_numpy(float) for role in bars},
+        events_applied=interval == "1d",
+        zone=history.zone,
+        currency=history.currency,
+        kind="unsplit" if history.kind in _NEVER_SPLIT else "shares",
+    )
 
 
 def _from_sample(

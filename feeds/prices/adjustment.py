@@ -7,10 +7,13 @@ import pandas as pd
 
 from feeds.errors import InputError
 from feeds.options import Split
+from feeds.prices.events import PLAIN_SPLIT, dividend_corrections, missed_splits
 from feeds.prices.quotes import PRICES, Quotes, RepairLog, steps
 from feeds.wording import when
 
-_PLAIN_SPLIT = np.log(1.2)  # a smaller one cannot be told from an ordinary gap
+# What prices are, as a report's first line says it.
+WHOLE, SPLITS_ALONE = "with dividends", "without dividends"
+AS_GIVEN = "as given, so without dividends unless the source added them"
 _DECISIVE_LOG_ODDS = 5
 
 
@@ -29,13 +32,23 @@ def adjusted(quotes: Quotes, splits: Sequence[Split], repairs: RepairLog) -> tup
         misses = np.log(factor[rows] / factor[rows - 1] / listed[rows])
         are_raw = (np.abs(misses) < np.abs(np.log(listed[rows])) / 2).any()
         hidden = ones if are_raw else listed
+        if quotes.values.keys() & {"dividend", "gain"}:
+            quoted = listed if are_raw else shown
+            factor = factor / _later(
+                dividend_corrections(quotes, factor, quoted, _log_gaps(quotes), repairs)
+            )
     else:
         how, factor, shown, hidden = _from_events(quotes, listed, factor)
     told = _told_ratios(quotes, factor, splits, repairs)
     if (told != 1).any():
         factor, shown = factor / _later(told), shown * told
+    unadjusted = _later(hidden) / factor
+    if (listed != 1).any() and (
+        (missed := missed_splits(quotes, factor, listed, repairs)) != 1
+    ).any():
+        factor, shown = factor / _later(missed), shown * missed
 
-    values = {"factor": factor, "unadjusted": _later(hidden) / factor}
+    values = {"factor": factor, "unadjusted": unadjusted}
     if (factor != 1).any():
         values |= {role: quotes.values[role] * factor for role in PRICES if role in quotes.values}
     if "adj_volume" in quotes.values:
@@ -45,7 +58,25 @@ def adjusted(quotes: Quotes, splits: Sequence[Split], repairs: RepairLog) -> tup
     return quotes.having(**values), how
 
 
+def basis_of(quotes: Quotes, how: str) -> str:
+    """Whether adjusted quotes earn their dividends."""
+    if quotes.kind == "returns":
+        return "compounded from returns"
+    if how == "by the adjusted close":
+        factor = quotes.values["factor"]
+        has_dividends = (np.abs(np.log(steps(factor) / _splits_in(factor))) > 2e-4).any()
+        return WHOLE if has_dividends else SPLITS_ALONE
+    if quotes.kind == "adjusted":
+        return "as adjusted by the source"
+    if "dividend" in quotes.values:
+        return WHOLE if not quotes.is_download or quotes.values["dividend"][0] >= 0 else AS_GIVEN
+    return AS_GIVEN if how == "none given" else SPLITS_ALONE
+
+
 def _vendor_factor(quotes: Quotes, repairs: RepairLog) -> np.ndarray | None:
+    if "ret" in quotes.values and not np.isnan(returns := quotes.values["ret"]).all():
+        growth = np.where(np.isnan(returns), 1, (1 + returns) / steps(quotes.values["close"]))
+        return 1 / _later(np.where(np.abs(growth - 1) < 2e-4, 1, growth))  # the rest is rounding
     if "adj_close" not in quotes.values:
         return None
     factor = quotes.values["adj_close"] / quotes.values["close"]
@@ -72,7 +103,7 @@ def _from_events(
 
     dividends = np.nan_to_num(dividends).clip(0)
     gaps, sizes = _log_gaps(quotes), np.log(listed)
-    is_plain = np.abs(sizes) >= _PLAIN_SPLIT
+    is_plain = np.abs(sizes) >= PLAIN_SPLIT
     if (gaps * sizes)[is_plain].sum() > (sizes**2)[is_plain].sum() / 2 > 0:
         listed, sizes = 1 / listed, -sizes  # the column holds old shares for each new one
     is_shown = np.abs(gaps + sizes) < np.abs(gaps)
@@ -120,7 +151,7 @@ def _told_ratios(
             raise InputError(f"{flag} is outside the bars of {quotes.ticker}, {dates}.")
         size = np.log(split.ratio)
         seen = np.array([gaps[row], moves[row]]) + np.log(ratios[row])
-        if abs(size) >= _PLAIN_SPLIT and (np.abs(seen + size) > np.abs(seen)).all():
+        if abs(size) >= PLAIN_SPLIT and (np.abs(seen + size) > np.abs(seen)).all():
             raise InputError(
                 f"{flag} would make a jump, not mend one: {quotes.ticker} moves "
                 f"{np.expm1(seen[1]):+.0%} on {when(quotes.stamps[row])}. Give the first day at "
@@ -148,10 +179,10 @@ def _ones(count: int) -> np.ndarray:
 
 def _splits_in(factor: np.ndarray) -> np.ndarray:
     """The steps of an adjustment factor that are simple ratios, unlike a dividend's."""
-    if np.log(factor.max() / factor.min()) < _PLAIN_SPLIT:
+    if np.log(factor.max() / factor.min()) < PLAIN_SPLIT:
         return _ones(len(factor))
     jumps, ratios = steps(factor), np.ones(len(factor))
-    for row in np.flatnonzero(np.abs(np.log(jumps)) >= _PLAIN_SPLIT):
+    for row in np.flatnonzero(np.abs(np.log(jumps)) >= PLAIN_SPLIT):
         ratio = round(jumps[row]) if jumps[row] > 10 else nearest_ratio(jumps[row])
         if abs(ratio / jumps[row] - 1) < 0.02:
             ratios[row] = ratio

@@ -9,53 +9,121 @@ import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError
+from feeds.intervals import Interval
 from feeds.market import BAR_COLUMNS, Market
-from feeds.options import Span, Split, match_names
+from feeds.options import Span, Split, match_names, parse_splits
 from feeds.prices import adjustment
-from feeds.prices.cleaning import repaired, usable_rows
+from feeds.prices.cleaning import repaired, usable_rows, with_halts
+from feeds.prices.events import in_one_unit
+from feeds.prices.holes import without_holes
 from feeds.prices.opens import without_stale_opens
 from feeds.prices.quotes import Prices, Quotes, RepairLog
 from feeds.prices.suspects import Suspect, find_suspects, refusal, suspicions
+from feeds.settings import DataOptions
+from feeds.tables.clock import session_days
 from feeds.wording import some, when
+from feeds.zones import Clock, exchange_time, stamps_on
 
 _LARGEST_PRICE_RANGE = 1e30
+_COLUMNS = (*BAR_COLUMNS, "true_open", "unadjusted", "halted")
 
 
 def build_market(
-    prices: Prices,
-    span: Span,
-    splits: Sequence[Split] = (),
-    *,
-    vouched: bool = False,
-    allow_suspects: bool = False,
+    prices: Prices, span: Span, options: DataOptions, allow_suspects: bool = False
 ) -> Market:
     """Adjusting comes before the cut at `--end`, so that the cut changes no earlier price."""
-    repairs, methods = RepairLog(len(prices.quotes)), Counter[str]()
-    told = _splits_by_ticker(splits, prices)
+    repairs, methods, bases = RepairLog(len(prices.quotes)), Counter[str](), Counter[str]()
+    splits = parse_splits(options.split)
+    told, zone = _splits_by_ticker(splits, prices), _on_one_clock(prices, options)
     bars, suspects = {}, list[Suspect]()
     for raw in prices.quotes:
         quotes = usable_rows(raw, span, repairs)
         if not (count := span.count(quotes.stamps)):
             continue
         _check_scale(quotes)
+        if "repaired" in quotes.values:
+            repairs.add(
+                "yfinance mended Yahoo's faults on {}", quotes, quotes.values["repaired"] > 0
+            )
+        quotes = in_one_unit(quotes, repairs)
         quotes, how = adjustment.adjusted(quotes, told.get(raw.ticker, []), repairs)
-        quotes = without_stale_opens(repaired(quotes.take(slice(count)), repairs), repairs)
-        settled = [split.date.date() for split in told.get(raw.ticker, []) if split.ratio == 1]
-        found = find_suspects(quotes, vouched=vouched)
-        suspects += [one for one in found if pd.Timestamp(one.stamp).date() not in settled]
         methods[how] += 1
-        columns = {name: quotes.values[name] for name in (*BAR_COLUMNS, "true_open", "unadjusted")}
+        bases[adjustment.basis_of(quotes, how)] += 1
+        given = quotes.take(slice(count))
+        quotes = without_stale_opens(with_halts(given, repaired(given, repairs), repairs), repairs)
+        settled = [split.date.date() for split in told.get(raw.ticker, []) if split.ratio == 1]
+        found = find_suspects(quotes, vouched=options.adjusted)
+        found = [one for one in found if pd.Timestamp(one.stamp).date() not in settled]
+        if not allow_suspects and span.first is not None:
+            quotes, found = _after_early_suspects(quotes, found, span.first, repairs)
+        suspects += found
+        columns = {name: quotes.values[name] for name in _COLUMNS if name in quotes.values}
         bars[raw.ticker] = pd.DatetimeIndex(quotes.stamps, name="date", copy=False), columns
     if not bars:
         raise _no_bars(prices, span)
-    if suspects and not allow_suspects:
-        raise refusal(suspects, prices.source, len(bars))
     prices.understood["adjustment"] = "; ".join(method for method, _ in methods.most_common())
     doubts = suspicions(suspects)
     notes = [*prices.notes, *repairs.notes(), *(one.note for one in doubts)]
     if absent := [quotes.ticker for quotes in prices.quotes if quotes.ticker not in bars]:
         notes.append(f"Left out for having no bars in these dates: {some(absent)}.")
-    return replace(_aligned(bars), source=prices.source, notes=tuple(notes), suspicions=doubts)
+    basis = "; ".join(f"{n:,} {one}" if len(bases) > 1 else one for one, n in bases.most_common())
+    market = replace(_aligned(bars), source=prices.source, notes=tuple(notes), suspicions=doubts)
+    is_joined = prices.quotes[0].is_download and Interval.of(market.index).is_intraday
+    market = without_holes(
+        replace(market, basis=basis, timezone=zone),
+        span.first,
+        {split.date.date() for split in splits if split.ratio == 1},
+        "note" if allow_suspects else "cut" if is_joined else "stop",
+    )
+    suspects = [one for one in suspects if one.stamp > market.index[0]]
+    if suspects and not allow_suspects:
+        raise refusal(suspects, prices.source, len(bars))
+    return market
+
+
+def _on_one_clock(prices: Prices, options: DataOptions) -> str | None:
+    """Puts longer bars on their dates, and intraday ones in the first ticker's exchange time."""
+    main = None
+    for at, quotes in enumerate(prices.quotes):
+        if not len(quotes):
+            continue
+        clock = clock_of(quotes).told(options)
+        if not Interval.of(quotes.stamps).is_intraday:
+            stamps = clock.stamps.normalize()
+            if clock.offsets is not None and len(quotes) > 1:
+                stamps = session_days(pd.Series(clock.instants()).dt.tz_convert(None))
+        elif main is None:
+            stamps = (main := exchange_time(clock, options)).stamps
+            if not stamps.equals(clock.stamps):
+                prices.notes.append(
+                    f"Times are shown in {main.zone}; --calendar picks an exchange."
+                )
+        else:
+            stamps = stamps_on(clock, main)
+        quotes = replace(quotes, stamps=stamps.to_numpy())
+        is_sorted = stamps.is_monotonic_increasing
+        prices.quotes[at] = (
+            quotes if is_sorted else quotes.take(quotes.stamps.argsort(kind="stable"))
+        )
+    return main.zone if main else None
+
+
+def clock_of(quotes: Quotes) -> Clock:
+    stamps = pd.DatetimeIndex(quotes.stamps, copy=False)
+    return Clock(
+        quotes.ticker, stamps, quotes.zone, quotes.values.get("offset"), quotes.is_download
+    )
+
+
+def _after_early_suspects(
+    quotes: Quotes, found: list[Suspect], start: pd.Timestamp, repairs: RepairLog
+) -> tuple[Quotes, list[Suspect]]:
+    if not (early := [one for one in found if one.stamp < start]):
+        return quotes, found
+    too_early = quotes.stamps <= early[-1].stamp
+    too_early[-1] = False
+    repairs.add("Left out {} up to a suspect move before --start", quotes, too_early)
+    return quotes.take(~too_early), found[len(early) :]
 
 
 def _aligned(bars: dict[str, tuple[pd.DatetimeIndex, dict[str, np.ndarray]]]) -> Market:

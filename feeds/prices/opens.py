@@ -11,7 +11,7 @@ _TRAILING_BARS, _TRAILING_BREAKS, _BOUNCE_BARS = 50, 10, 1000
 _STALE_SHARE, _FEWEST_REPEATS = 0.3, 8
 _BOUNCE_ERRORS = 4
 _CURRENCY = "(?:USD[TC]?|EUR|GBP|JPY|CHF|CAD|AUD|NZD|XAU|BTC|ETH)"
-_ROUND_THE_CLOCK = rf".+=X|[A-Z0-9]+-{_CURRENCY}|{_CURRENCY}[/_]?{_CURRENCY}\d*"
+ROUND_THE_CLOCK = rf".+=X|[A-Z0-9]+-{_CURRENCY}|{_CURRENCY}[/_]?{_CURRENCY}\d*"
 
 
 def without_stale_opens(quotes: Quotes, repairs: RepairLog) -> Quotes:
@@ -28,10 +28,12 @@ def without_stale_opens(quotes: Quotes, repairs: RepairLog) -> Quotes:
         return quotes
     is_flat = repeats = values["high"] == values["low"]
     repeats = repeats | np.r_[False, np.abs(values["open"][1:] / values["close"][:-1] - 1) < 1e-6]
+    if "halted" in values:
+        is_flat, repeats = is_flat & ~values["halted"], repeats & ~values["halted"]
     stale = _common(repeats, _TRAILING_BARS, _FEWEST_REPEATS) & values["true_open"]
     if not stale.any():
         return quotes
-    never_shuts = re.fullmatch(_ROUND_THE_CLOCK, quotes.ticker.upper())
+    never_shuts = re.fullmatch(ROUND_THE_CLOCK, quotes.ticker.upper())
     after_breaks = _common_after_breaks(is_flat if never_shuts else repeats, quotes.stamps)
     stale &= after_breaks | _bounces(values["close"])
     repairs.add("Opens often only repeat a close, so orders fill at the close on {}", quotes, stale)

@@ -1,7 +1,9 @@
 """One ticker's prices as its source gives them, and the count of what is then mended."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
@@ -28,6 +30,14 @@ class Quotes:
     lines: np.ndarray | None = None  # None for a download, which the user cannot edit
     place: str = "line"  # what a line number is called: "MSFT.csv, line"
     events_applied: bool = False  # the vendor lists splits and dividends beside adjusted prices
+    zone: str | None = None  # a file gives the role "offset" instead: seconds ahead of UTC
+    currency: str | None = None
+    kind: Literal["shares", "unsplit", "adjusted", "returns"] = "shares"
+    faults: Mapping[int, str] = field(default_factory=dict)  # unusable lines, and what to say
+
+    @property
+    def is_download(self) -> bool:
+        return self.lines is None
 
     def __len__(self) -> int:
         return len(self.stamps)

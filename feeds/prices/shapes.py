@@ -20,7 +20,9 @@ Roles = dict[str, str]  # role -> column
 _TICKER_LIKE = r"[A-Z0-9^][A-Z0-9.\-=^&_/:]{0,19}(?: [A-Z]{2} Equity| Index)?"
 _NOT_TICKERS = {"bid", "ask", "mid", "prev", "previous", "adj", "adjusted", "pre", "yesterday"}
 _BAR_ROLES = (*PRICES, "volume")
-_NUMERIC_ROLES = (*_BAR_ROLES, *(f"adj_{role}" for role in _BAR_ROLES), "dividend", "split")
+_EVENTS = ("dividend", "split", "gain", "ret")
+_NUMERIC_ROLES = (*_BAR_ROLES, *(f"adj_{role}" for role in _BAR_ROLES), *_EVENTS)
+_SIGNED = ("prc", "dlyprc", "mthprc", "curprc")  # CRSP's minus marks a quote; Kiwoom's a fall
 _KRAKEN_FIGURES, _BINANCE_FIGURES = 6, 11
 _EXAMPLE = "--columns date,open,high,low,close,volume (in the file's order, with - to skip one)"
 
@@ -54,6 +56,9 @@ def prices_in(table: Table, ticker: str) -> Prices:
         prices.understood["not used"] = some(unused)
     quotes = _quotes(table, _own_ticker(table, roles) or ticker, roles)
     prices.quotes = _by_ticker(table, quotes, roles["ticker"]) if "ticker" in roles else [quotes]
+    for name in find_roles(frame).get("currency", [])[:1]:
+        codes = pd.Series(frame[name].to_numpy(), table.lines).dropna()
+        prices.quotes = [_with_currency(one, codes) for one in prices.quotes]
     if _are_trades(prices.quotes[0], roles):
         prices.quotes = [_minute_bars(trades) for trades in prices.quotes]
         prices.notes.append(f"Joined {counted(len(frame), 'trade')} into 1-minute bars.")
@@ -141,6 +146,8 @@ def _named_roles(table: Table) -> Roles:
     if traded := [name for name in figures if role_of(name) == "volume" and frame[name].any()]:
         roles["volume"] = find_roles(traded)["volume"][0]  # MetaTrader's VOL is often all zeros
     roles = _settled(roles)
+    if key(roles.get("close", "")) not in _SIGNED:
+        roles.pop("ret", None)  # only CRSP's is known to hold the dividends
     if not roles and len(figures) == 1:
         roles = {"close": figures[0]}
     if "close" not in roles:
@@ -148,6 +155,7 @@ def _named_roles(table: Table) -> Roles:
         raise error(
             f"{table.name} has no closing price among {some(frame) or 'its columns'}. "
             f"Name it with --columns close=NAME, or name them all with {_EXAMPLE}."
+            + " If it holds returns, add --returns percent or fraction." * _has_losses(frame)
             + ("" if "".join(frame).isascii() else " If they look garbled, save the file as UTF-8.")
         )
     if "volume" in roles and {roles["volume"], roles["close"]} <= set(figures):
@@ -156,6 +164,18 @@ def _named_roles(table: Table) -> Roles:
     if ticker and (is_sure(ticker) or frame.index.has_duplicates or key(ticker) == "code"):
         roles["ticker"] = ticker
     return roles
+
+
+def _has_losses(frame: pd.DataFrame) -> bool:
+    return bool((frame[_figures(frame)] < 0).mean().gt(0.2).any())
+
+
+def _with_currency(quotes: Quotes, codes: pd.Series) -> Quotes:
+    own = tidy(codes[codes.index.isin(quotes.lines)]).dropna().unique()
+    if len(own) > 1:
+        raise InputError(f"{quotes.ticker} has prices in {some(own)}. Keep the rows of one.")
+    is_code = len(own) and re.fullmatch("[A-Za-z]{3}", own[0])
+    return replace(quotes, currency=own[0]) if is_code else quotes
 
 
 def _shares_traded(frame: pd.DataFrame, roles: Roles) -> str:
@@ -233,13 +253,19 @@ def _own_ticker(table: Table, roles: Roles) -> str | None:
 
 def _quotes(table: Table, ticker: str, roles: Roles) -> Quotes:
     values = {role: _column(table, name, role) for role, name in roles.items() if role != "ticker"}
+    faults: dict[int, str] = {}
     for role, name in roles.items():
-        if role != "split" and name in table.unreadable:
+        if role not in ("split", "ret") and name in table.unreadable:
             text = table.unreadable[name]
             if role != "close":  # Yahoo's page puts "0.24 Dividend" on rows without prices
                 text = text[text.index.isin(table.lines[~np.isnan(values["close"])])]
-            if len(text):
-                raise _not_a_number(table, name, text.index[0], text.iloc[0])
+            faults |= {n: str(not_a_number(table, name, n, cell)) for n, cell in text.items()}
+    if key(roles["close"]) in _SIGNED:
+        if key(roles["close"]) != "curprc":
+            values["untraded"] = (values["close"] < 0) * 1.0
+        values |= {role: np.abs(values[role]) for role in PRICES if role in values}
+    if table.offsets is not None:
+        values["offset"] = table.offsets
     yfinance_events = [key(roles.get(role, "")) for role in ("dividend", "split")]
     return Quotes(
         ticker,
@@ -249,6 +275,8 @@ def _quotes(table: Table, ticker: str, roles: Roles) -> Quotes:
         f"{table.name}, {table.line_word}",
         events_applied=yfinance_events[0].startswith("dividends")
         and yfinance_events[1].startswith("stocksplits"),
+        kind="adjusted" if role_of(roles["close"]) == "adj_close" else "shares",
+        faults=faults,
     )
 
 
@@ -260,13 +288,15 @@ def _column(table: Table, name: str, role: str) -> np.ndarray:
             written = written.astype(object).fillna(table.unreadable[name])
         if written.dtype.kind == "O":
             return written.map(lambda text: parse_ratio(str(text))).to_numpy(float)
+    if role == "ret":  # its letters and large negative codes say why it is missing
+        return pd.to_numeric(cells, errors="coerce").where(lambda known: known > -1).to_numpy(float)
     if cells.dtype.kind not in "iuf":
         row = int(np.argmax(pd.to_numeric(cells, errors="coerce").isna() & cells.notna()))
-        raise _not_a_number(table, name, table.lines[row], str(cells.iloc[row]))
+        raise not_a_number(table, name, table.lines[row], str(cells.iloc[row]))
     return cells.to_numpy(float)
 
 
-def _not_a_number(table: Table, column: str, line: int, text: str) -> InputError:
+def not_a_number(table: Table, column: str, line: int, text: str) -> InputError:
     return InputError(
         f"{table.name}, {table.line_word} {line}: {text[:40]!r} in column {column!r} is not a "
         "number. Mend the cell or empty it, or choose other columns with --columns."
@@ -275,7 +305,8 @@ def _not_a_number(table: Table, column: str, line: int, text: str) -> InputError
 
 def _listed(quotes: Quotes) -> Quotes:
     """In a wide table an empty cell only means that the ticker did not trade."""
-    return quotes.take(~np.isnan(quotes.values["close"]))
+    is_faulty = np.isin(np.asarray(quotes.lines), list(quotes.faults))
+    return quotes.take(~np.isnan(quotes.values["close"]) | is_faulty)
 
 
 def _by_ticker(table: Table, quotes: Quotes, column: str) -> list[Quotes]:
@@ -294,16 +325,25 @@ def _by_ticker(table: Table, quotes: Quotes, column: str) -> list[Quotes]:
 
 
 def _are_trades(quotes: Quotes, roles: Roles) -> bool:
-    """Single prices with their sizes, at uneven moments seconds apart."""
-    if roles.keys() - {"ticker"} != {"close", "volume"} or is_sure(roles["close"]):
+    """Single prices, perhaps with their sizes, at uneven moments."""
+    if roles.keys() - {"ticker", "volume"} != {"close"}:
         return False
-    return Interval.of(quotes.stamps).length < MINUTE
+    step, gaps = Interval.of(quotes.stamps).length, np.diff(quotes.stamps[:10_000])
+    if step < MINUTE and "volume" in roles and not is_sure(roles["close"]):
+        return True
+    is_uneven = len(gaps) > 5 and np.mean(gaps == step.to_timedelta64()) < 0.5
+    return step < 5 * MINUTE and is_uneven and pd.DatetimeIndex(quotes.stamps[:99]).second.any()
 
 
 def _minute_bars(trades: Quotes) -> Quotes:
+    for message in trades.faults.values():
+        raise InputError(message)
     minutes = trades.stamps.astype("datetime64[m]").astype(trades.stamps.dtype)
     groups = pd.DataFrame(trades.values).groupby(minutes)
-    bars = groups["close"].ohlc().assign(volume=groups["volume"].sum())
+    bars = groups["close"].ohlc()
+    for role, how in (("volume", "sum"), ("offset", "first")):
+        if role in trades.values:
+            bars[role] = groups[role].agg(how)
     first = trades.take(np.searchsorted(minutes, bars.index.to_numpy()))
     values = {role: bars[role].to_numpy() for role in bars}
     return replace(first, stamps=bars.index.to_numpy(), values=values)

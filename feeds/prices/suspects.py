@@ -4,6 +4,7 @@ Real news brings trading. So a large move passes if far more money than usual ch
 which a bad print cannot arrange. A split's first day may be busy, so an exact ratio needs more.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -16,6 +17,8 @@ from feeds.errors import InputError
 from feeds.intervals import DAY, Interval
 from feeds.market import Suspicion
 from feeds.prices.adjustment import nearest_ratio
+from feeds.prices.events import SPLIT_REACH_BARS
+from feeds.prices.opens import ROUND_THE_CLOCK
 from feeds.prices.quotes import Quotes, steps
 from feeds.wording import counted, when
 
@@ -24,7 +27,7 @@ _OVER_4_FOR_3 = 1.4
 _HALVED = 1.8
 _LARGEST_SPLIT = 110
 _FEWEST_BARS = 20
-_SPIKE = 1.3
+_SPIKE, _SLOW_SPIKE = 1.3, 1.5  # a week has room for a real rise and fall
 _WILD = 4
 _IMPOSSIBLE = 25
 _FALSE_ADJUSTMENT = 1.3
@@ -33,6 +36,7 @@ _HEAVY_TRADING = 3
 _FRENZY = 8  # times the usual money, on a fall that is exactly a split's
 _BUYING_FRENZY = 1.8  # times the usual shares, of which a reverse split leaves half or fewer
 _SHOWN_FOR_A_TICKER = 4
+_NO_SHARES = rf"[\^$.].+|.+=F|.+[ _]?(IDX|INDEX)|VIX(CLS)?|X(AU|AG)\w*|{ROUND_THE_CLOCK}"
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class Suspect:
 
 def find_suspects(quotes: Quotes, *, vouched: bool) -> list[Suspect]:
     """Search adjusted bars. `vouched` says that the user rules out splits."""
+    if quotes.kind == "returns":
+        return []
     close, volume = quotes.values["close"], quotes.values["volume"]
     moves, gaps = steps(close), steps(quotes.values["open"], close)
     rows = np.flatnonzero(
@@ -61,7 +67,9 @@ def find_suspects(quotes: Quotes, *, vouched: bool) -> list[Suspect]:
     is_slow = Interval.of(quotes.stamps).length > DAY
     is_short = len(close) < _FEWEST_BARS or usual == 1  # too little to know an ordinary move by
     suspects: list[Suspect] = []
-    undoing = -1
+    undoing, vouched = -1, vouched or _never_splits(quotes)
+    listed = np.flatnonzero(np.abs(np.nan_to_num(quotes.values.get("split", 0)) - 0.5) != 0.5)
+    spike = max(_SLOW_SPIKE if is_slow else _SPIKE, min(usual, 2))
     for row in rows.tolist():
         move, size, ratio = moves[row], _size(moves[row]), None
         quoted_move = move * quotes.values["factor"][row - 1] / quotes.values["factor"][row]
@@ -72,11 +80,11 @@ def find_suspects(quotes: Quotes, *, vouched: bool) -> list[Suspect]:
         has_gap = quotes.values["true_open"][row] and gaps[row] != 1 and not is_slow
         if row == undoing:
             continue
-        if undone and size > max(_SPIKE, min(usual, 2)) and (size > _WILD or not is_news):
+        if undone and size > spike and (size > _WILD or not is_news):
             reason, undoing = "undone on the next bar", row + 1
         elif size > _FALSE_ADJUSTMENT and _size(quoted_move) < size**0.4:
             reason = "in the adjusted close only"
-        elif not vouched and (
+        elif not (vouched or (np.abs(listed - row) < SPLIT_REACH_BARS).any()) and (
             ratio := _split_ratio(
                 gaps[row] if has_gap else move,
                 move,
@@ -93,6 +101,15 @@ def find_suspects(quotes: Quotes, *, vouched: bool) -> list[Suspect]:
             continue
         suspects.append(Suspect(quotes.ticker, quotes.stamps[row], move, reason, ratio))
     return suspects
+
+
+def _never_splits(quotes: Quotes) -> bool:
+    """An index, a currency or a metal by its name, or a coin by its trading on every day."""
+    days = quotes.stamps[-1000:].astype("datetime64[D]")
+    every_day = len(days) > _FEWEST_BARS and len(np.unique(days.astype(int) % 7)) == 7
+    is_named = re.fullmatch(_NO_SHARES, quotes.ticker.upper())
+    is_coin = every_day and Interval.of(days).length == DAY and np.mean(~np.is_busday(days)) > 0.2
+    return bool(quotes.kind == "unsplit" or is_named or is_coin)
 
 
 def _split_ratio(
@@ -114,7 +131,10 @@ def _split_ratio(
         return None
     if not is_doubted:  # the vendor may have missed one, if the volume agrees
         is_whole = size > _HALVED and float(max(ratio, round(1 / ratio, 6))).is_integer()
-        return ratio if is_whole and miss < 1.03 and not np.isnan(volume) else None
+        is_exact = ratio == 3 / 2 and miss < 1.01 and size > usual and 1 < volume < 2.5
+        return ratio if is_exact or (is_whole and miss < 1.03 and not np.isnan(volume)) else None
+    if gap > 1 and size < _WILD and not has_gap and np.isnan(volume) and miss > 1.02:
+        return None  # a bare series that leaps is seldom a share
     if size > _HALVED:
         return ratio if gap < 1 or (miss < 1.1 and size**3 > usual) else None
     if size <= usual:
@@ -192,7 +212,7 @@ def refusal(suspects: Sequence[Suspect], source: str, tickers: int) -> InputErro
         lines.append(f"If there were no splits, vouch for the prices with --adjusted{wild or '.'}")
     if others := [suspect for suspect in suspects if suspect not in splits]:
         lines.append(
-            "Or mend the rows, stop before them with --end, or vouch for one real move with "
+            "Or mend the rows, leave them out with --start or --end, or vouch for a real move with "
             f"{flag(min(others, key=lambda one: len(by_ticker[one.ticker])), '1')}"
         )
     return InputError("\n".join(lines))

@@ -1,4 +1,6 @@
-"""Times of day and UTC offsets, turned into naive exchange time."""
+"""Times of day and their zones."""
+
+from zoneinfo import available_timezones
 
 import pandas as pd
 
@@ -7,28 +9,42 @@ _ZONE = rf"(?:Z|(?:UTC|GMT)?[-+]\d\d:?(?:\d\d)?|UTC|GMT|{_ZONE_NAME})"
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[aApP]\.?[mM]\.?)?"
 CLOCK = rf"{_TIME}|\d{{1,6}}"
 _HOUR = pd.Timedelta(hours=1)
+_EARLIEST_MIDNIGHT = 10 * _HOUR  # in UTC, the day before
+_ZONES = {  # CST and IST are left out, as each names several
+    "America/New_York": "ET EST EDT", "America/Chicago": "CT CDT", "America/Denver": "MT MST MDT",
+    "America/Los_Angeles": "PT PST PDT", "Europe/London": "BST", "Europe/Berlin": "CET CEST",
+    "Europe/Athens": "EET EEST", "Europe/Moscow": "MSK", "Asia/Tokyo": "JST", "Asia/Seoul": "KST",
+    "Asia/Hong_Kong": "HKT",
+}  # fmt: skip
+_BY_ABBREVIATION = {short: zone for zone, shorts in _ZONES.items() for short in shorts.split()}
 
 
-def split_offset(text: pd.Series) -> tuple[pd.Series, pd.Series | None]:
-    """The text without its time zone, and the offsets from UTC if it gives them."""
+def split_zone(text: pd.Series) -> tuple[pd.Series, pd.Series | None]:
+    """The text without its time zone, and the zones or offsets if it gives them."""
     text = text.str.replace(r" \([A-Za-z ]+ Time\)$", "", regex=True)  # as browsers write it
     zoned = rf"^(.*{_TIME}) ?({_ZONE})$"
     if not (has_zone := text.str.contains(f"{_TIME} ?{_ZONE}$")).any():
         return text, None
     zones = text.str.replace(zoned, r"\2", regex=True).where(has_zone)
-    offsets = {zone: _offset(zone) for zone in zones.dropna().unique()}
-    by_row = pd.Series(offsets, dtype="timedelta64[us]").reindex(zones).set_axis(text.index)
-    return text.str.replace(zoned, r"\1", regex=True), by_row
+    return text.str.replace(zoned, r"\1", regex=True), zones
 
 
-def _offset(zone: str) -> pd.Timedelta:
-    digits = zone.lstrip("UTCGMZ").replace(":", "")
-    if not digits:
-        return pd.Timedelta(0)
-    if digits[0] not in "+-":
-        return pd.NaT  # a name such as EST: the clock is the exchange's already
-    size = pd.Timedelta(hours=int(digits[1:3]), minutes=int(digits[3:] or 0))
-    return -size if digits[0] == "-" else size
+def offsets_of(wall: pd.Series, zones: pd.Series | None) -> pd.Series | None:
+    """Each row's offset from UTC, NaT where its zone is not known."""
+    if zones is None:
+        return None
+    offsets = pd.Series(pd.NaT, wall.index, "timedelta64[us]")
+    names = _BY_ABBREVIATION | ({"CST": "America/Chicago"} if (zones == "CDT").any() else {})
+    for zone, rows in zones.groupby(zones).groups.items():
+        digits = zone.lstrip("UTCGMZ").replace(":", "") if zone not in names else zone
+        if not digits or digits[0] in "+-":
+            size = pd.Timedelta(hours=int(digits[1:3] or 0), minutes=int(digits[3:] or 0))
+            offsets[rows] = -size if digits[:1] == "-" else size
+        elif (name := names.get(zone, zone)) in available_timezones():
+            is_summer = zone.endswith("DT") or zone in ("BST", "CEST", "EEST")
+            local = wall[rows].dt.tz_localize(name, is_summer, "shift_forward")
+            offsets[rows] = wall[rows] - local.dt.tz_convert(None)
+    return offsets
 
 
 def split_clock(text: pd.Series) -> tuple[pd.Series, pd.Series | pd.Timedelta]:
@@ -36,6 +52,7 @@ def split_clock(text: pd.Series) -> tuple[pd.Series, pd.Series | pd.Timedelta]:
     text = text.str.replace(r"^(\d{8})[ T]*(\d\d)(\d\d)(\d\d)$", r"\1 \2:\3:\4", regex=True)
     text = text.str.replace(r"^(\d{8})[ T]*(\d\d)(\d\d)$", r"\1 \2:\3", regex=True)
     text = text.str.replace(r"(\d{4}\S* \d\d?)\.(\d\d)\.(\d\d)$", r"\1:\2:\3", regex=True)
+    text = text.str.replace(r" (\d\d?)[- ]?([AaPp][Mm])$", r" \1:00 \2", regex=True)
     timed = rf"^(.*?)[ T_,]+({_TIME})$"
     if not (has_time := text.str.contains(f"[ T_,]{_TIME}$")).any():
         return text, pd.Timedelta(0)
@@ -59,22 +76,41 @@ def parse_clock(text: pd.Series) -> pd.Series:
     return pd.to_timedelta((seconds * 1e6).round(), unit="us").take(codes).set_axis(text.index)
 
 
-def local_time(wall: pd.Series, offset: pd.Series | None, how: str) -> tuple[pd.Series, str]:
-    """The clock as written is the exchange's, but for three cases that `how` then names."""
+def local_time(
+    wall: pd.Series, offset: pd.Series | None, how: str
+) -> tuple[pd.Series, str, pd.Series | None]:
+    """The stamps on one clock, how they came to it, and their offsets if they are instants."""
     if offset is None or offset.isna().all() or wall.isna().all():
-        return wall, how
+        return wall, how, None
     if (wall.dropna() == wall.dropna().dt.normalize()).all():
-        return wall, how
-    utc = wall - offset.fillna(offset.mode()[0])
+        return wall, how, None
+    offset = offset.fillna(usual := offset.mode()[0])
+    utc = wall - offset
+    if utc.dropna().drop_duplicates().sort_values().diff().min() > 20 * _HOUR:
+        if (days := session_days(utc)).equals(wall.dt.normalize()):
+            return wall, how, None
+        return days, f"{how}, each put on the day of its session", None
     if offset.max() - offset.min() > _HOUR:
-        return utc + offset.mode()[0], f"{how}, moved to their commonest UTC offset"
+        return utc + usual, f"{how}, moved to their commonest UTC offset", 0 * offset + usual
     if offset.nunique() > 1 and wall.nunique() < utc.nunique():
-        return utc, f"{how}, in UTC because the local clock repeats an hour"
-    if (offset.dropna() != pd.Timedelta(0)).any():
-        return wall, f"{how}, in local time"
-    weekdays = utc.dt.day_of_week
-    if utc.dt.hour.min() >= 12 and (weekdays == 6).any() and not weekdays.isin((4, 5)).any():
-        is_daily = utc.dt.normalize().nunique() == utc.nunique()
-        if is_daily:  # Monday's midnight in Tokyo is Sunday in UTC
-            return utc.dt.ceil("D"), f"{how}, moved from UTC to the next day's session"
-    return utc, f"{how}, in UTC"
+        return utc, f"{how}, in UTC because the local clock repeats an hour", 0 * offset
+    return wall, f"{how}, in {'local time' if (offset != 0 * _HOUR).any() else 'UTC'}", offset
+
+
+def session_days(utc: pd.Series) -> pd.Series:
+    """The dates of bars of a day or more. East of UTC a day's midnight falls on the day before."""
+    days = utc.dt.normalize()
+    times = (utc - days).dropna()
+    is_late = times >= _EARLIEST_MIDNIGHT
+    weekdays, dates = set(days.dt.day_of_week[is_late.index[is_late]]), days[is_late.index]
+    is_eve = (
+        times.max() - times.min() > 20 * _HOUR  # summer time takes midnight across that of UTC
+        or (not weekdays & {4, 5} and (6 in weekdays or (times == 23 * _HOUR).all()))
+        or (5 in weekdays and not weekdays & {3, 4})  # a week from Sunday to Thursday
+        or (
+            bool(weekdays & {5, 6})
+            and dates.dt.is_month_end.all()
+            and not times.dt.seconds.mod(60).any()
+        )
+    )
+    return days.mask(is_late.reindex(days.index, fill_value=False) & is_eve, days + 24 * _HOUR)

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow
 
 from feeds.errors import InputError
-from feeds.tables.clock import local_time, split_clock, split_offset
+from feeds.tables.clock import local_time, offsets_of, split_clock, split_zone
 from feeds.tables.names import key
 from feeds.tables.numbers import tidy
 
@@ -42,6 +42,7 @@ _FORMATS_BY_DIGITS: dict[int, tuple[str, ...]] = {
     6: ("%Y%m", "%y%m%d", "%d%m%y", "%m%d%y"),
     8: ("%Y%m%d", "%d%m%Y", "%m%d%Y"),
 }
+SPREADSHEET_DAYS = "spreadsheet days"
 _TAIWAN_YEAR_ZERO = 1911
 _FIRST_YEAR, _LAST_YEAR = 1600, 2200
 _LAST_EPOCH_SECOND = 7e9
@@ -52,6 +53,7 @@ _CLEARLY_LESS_EVEN = 0.85
 class Dates:
     stamps: pd.Series  # naive, and NaT where a cell is no date
     how: str
+    offsets: pd.Series | None = None  # from UTC, if the stamps are instants
     columns: tuple[str, ...] = ()  # of a table, that they were read from
 
 
@@ -72,12 +74,12 @@ def parse_dates(cells: pd.Series, date_format: str | None = None) -> Dates:
         dates = _iso(cells) or _counted(text := tidy(cells)) or _written(text)
     stamps = dates.stamps.astype("datetime64[us]")
     known = stamps.between(pd.Timestamp(_FIRST_YEAR, 1, 1), pd.Timestamp(_LAST_YEAR, 1, 1))
-    return Dates(stamps if known.all() else stamps.where(known), dates.how)
+    return Dates(stamps if known.all() else stamps.where(known), dates.how, dates.offsets)
 
 
 def _as_told(text: pd.Series, date_format: str) -> Dates:
     """The format may cover the whole cell, or only the date before a time of day."""
-    text, offset = split_offset(text)
+    text, zones = split_zone(text)
     pattern = re.sub(r" ?(%z|%Z|Z)$", "", date_format)
     clock = pd.Timedelta(0)
     if not re.search("%[HI]", pattern):
@@ -88,7 +90,8 @@ def _as_told(text: pd.Series, date_format: str) -> Dates:
         days = pd.to_datetime(text, format=pattern, errors="coerce")
     except (ValueError, re.error):
         raise InputError(f"--date-format {date_format!r} is not a format like %d/%m/%Y.") from None
-    return Dates(*local_time(_in_the_past(days, pattern) + clock, offset, date_format))
+    wall = _in_the_past(days, pattern) + clock
+    return Dates(*local_time(wall, offsets_of(wall, zones), date_format))
 
 
 def _iso(text: pd.Series) -> Dates | None:
@@ -109,7 +112,7 @@ def _counted(text: pd.Series) -> Dates | None:
     typical = counts.abs().median()
     if 10_000 <= typical < 80_000:
         seconds = (counts.where(counts.between(1, 100_000)) * 86_400).round()
-        return Dates(pd.to_datetime(seconds, unit="s", origin="1899-12-30"), "spreadsheet days")
+        return Dates(pd.to_datetime(seconds, unit="s", origin="1899-12-30"), SPREADSHEET_DAYS)
     is_written = text.str.fullmatch(r"(?:19|20)\d\d[01]\d[0-3]\d[0-2]\d(?:[0-5]\d){1,2}")
     if typical < 1e8 or is_written.sum() == numeric.sum():
         return None
@@ -121,11 +124,12 @@ def _counted(text: pd.Series) -> Dates | None:
 
 
 def _written(text: pd.Series) -> Dates:
-    text, offset = split_offset(text)
+    text, zones = split_zone(text)
     text, clock = split_clock(text)
     codes, uniques = pd.factorize(text, use_na_sentinel=False)
     days, how = _best_reading(pd.Series(uniques, name=text.name))
-    return Dates(*local_time(days.take(codes).set_axis(text.index) + clock, offset, how))
+    wall = days.take(codes).set_axis(text.index) + clock
+    return Dates(*local_time(wall, offsets_of(wall, zones), how))
 
 
 def _best_reading(written: pd.Series) -> tuple[pd.Series, str]:

@@ -1,62 +1,93 @@
 """A file's content, unpacked and decoded, within the size limit."""
 
 import codecs
-import csv
 import gzip
 import io
 import re
-import warnings
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
+from zipfile import ZipFile
 
 import charset_normalizer
 import numpy as np
 import pandas as pd
+import pyarrow
 
 from feeds.errors import InputError
+from feeds.tables.parts import Part, Text, json_table, sections, sheets
 
-Text = bytes | mmap
-
-SUFFIXES = (".csv", ".tsv", ".txt", ".prn", ".xlsx", ".parquet", ".pq", ".arff", ".gz", ".zip")
+SUFFIXES = (
+    *(".csv", ".tsv", ".txt", ".prn", ".xlsx", ".xls", ".parquet", ".pq", ".arff", ".json"),
+    *(".gz", ".zip"),
+)
 MAX_BYTES = 2**30
 MAX_CELLS = 150_000_000
 MAX_SWELLING = 100  # prices pack 3 to 10 times
 
+_JSON = re.compile(rb"\s*(\{|\[\s*[\[{])")
 _SAMPLE_BYTES = 2**18
 _SMALL_BYTES = 2**25  # anything may swell to this size
 _MAPPED_BYTES = 2**24  # a larger file is worth not copying
 _ENCODINGS = [  # a table has few letters to judge by, so each further one brings wrong guesses
     *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *("cp1252", "cp1250", "gb18030", "cp950", "cp932", "cp1251"),
+    *("cp1252", "cp1250", "gb18030", "cp950", "cp932", "cp949", "cp1251"),
 ]
 
 
-def open_file(path: Path) -> tuple[Text | pd.DataFrame, str]:
-    """A Parquet file's table, or else UTF-8 text with line feeds, and the kind of file."""
+def open_file(path: Path) -> list[Part]:
+    """The tables that a file holds, the main one first."""
+    if path.is_dir():
+        return [Part(_dataset(path), "partitioned Parquet")]
     with _damage_reported("file"), path.open("rb") as file:
         _check_size(path.stat().st_size, MAX_BYTES)
         if path.stat().st_size > _MAPPED_BYTES:
             mapped = mmap(file.fileno(), 0, access=ACCESS_READ)
             if _is_ready(mapped):
-                return mapped, "utf-8 text"
+                return [Part(mapped, "utf-8 text")]
         content = file.read(path.stat().st_size or MAX_BYTES)  # a pipe has no size
-    limit = _unpacked_limit(len(content))
+    check_size = partial(_check_size, limit=_unpacked_limit(len(content)))
     packing = ""
     if content.startswith(b"\x1f\x8b"):
         content, packing = _gunzip(content), "gzip, "
-    elif content.startswith(b"PK\x03\x04"):
-        with _damage_reported("workbook or zip file"), zipfile.ZipFile(io.BytesIO(content)) as zip_:
-            _check_size(sum(member.file_size for member in zip_.infolist()), limit)
-            if "[Content_Types].xml" in zip_.namelist():
-                return _largest_sheet(content, limit)
-            content, packing = _only_member(zip_), "zip, "
+    for _ in range(2):  # a workbook is a zip file, and may lie in another
+        if content.startswith(b"PK\x03\x04"):
+            with _damage_reported("workbook or zip file"), ZipFile(io.BytesIO(content)) as archive:
+                check_size(sum(member.file_size for member in archive.infolist()))
+                if "[Content_Types].xml" in archive.namelist():
+                    return sheets(content, check_size)
+                content, packing = _only_member(archive), "zip, "
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        with _damage_reported("workbook"):
+            return sheets(content, check_size)
     if content.startswith(b"PAR1"):
-        return _parquet(content), f"{packing}Parquet"
+        return [Part(_parquet(content), f"{packing}Parquet")]
     text, encoding = _decode(content)
-    return text, f"{packing}{encoding} text"
+    if _JSON.match(text):
+        return [Part(json_table(text), f"{packing}JSON")]
+    return sections(text, f"{packing}{encoding} text")
+
+
+def is_dataset(folder: Path) -> bool:
+    """Whether a folder is one table in Parquet, as Spark, Arrow and pandas write them."""
+    return any(any(folder.glob(name)) for name in ("*=*/**/*.parquet", "part-*.parquet")) or (
+        folder.suffix == ".parquet"
+    )
+
+
+def _dataset(folder: Path) -> pd.DataFrame:
+    from pyarrow import dataset
+
+    with _damage_reported("folder of Parquet files"):
+        # As text, or the ticker 0050 would become 50.
+        first = next(folder.glob("**/*.parquet")).relative_to(folder)
+        keys = [(name.partition("=")[0], "string") for name in first.parts if "=" in name]
+        partitioning = dataset.partitioning(pyarrow.schema(keys), flavor="hive")
+        files = dataset.dataset(folder, partitioning=partitioning)
+        check_cells(files.count_rows() * len(files.schema))
+        return files.to_table().to_pandas()
 
 
 def blocks(text: Text) -> list[np.ndarray]:
@@ -67,7 +98,7 @@ def blocks(text: Text) -> list[np.ndarray]:
 def _is_ready(text: mmap) -> bool:
     """Whether it is ASCII with no null byte or old Mac line end, and so needs no change."""
     is_ascii = all(block.view(np.int8).min() > 0 for block in blocks(text))
-    return is_ascii and not re.search(rb"\r[^\n]", text[:_SAMPLE_BYTES])
+    return is_ascii and not (re.search(rb"\r[^\n]", text[:_SAMPLE_BYTES]) or _JSON.match(text))
 
 
 def check_cells(count: int) -> None:
@@ -114,30 +145,11 @@ def _gunzip(packed: bytes) -> bytes:
     return content.getvalue()
 
 
-def _only_member(archive: zipfile.ZipFile) -> bytes:
+def _only_member(archive: ZipFile) -> bytes:
     names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
     if len(names) != 1:
         raise InputError(f"it packs {len(names)} files. Unpack it, and name the folder.")
     return archive.read(names[0])
-
-
-def _largest_sheet(content: bytes, limit: int) -> tuple[bytes, str]:
-    """A sheet becomes CSV, so that titles, footers and numbers typed as text are read one way."""
-    import openpyxl
-
-    sheets = {}
-    with warnings.catch_warnings(action="ignore"):
-        for sheet in openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True):
-            sheet.reset_dimensions()  # some programs record them wrongly
-            text = io.StringIO()
-            writer = csv.writer(text, lineterminator="\n")
-            for row in sheet.iter_rows(values_only=True):
-                writer.writerow(row)
-                _check_size(text.tell(), limit)
-            sheets[sheet.title] = text.getvalue()
-    title = max(sheets, key=lambda name: len(sheets[name].strip(",\n")))
-    among = f", the largest of {len(sheets)}" if len(sheets) > 1 else ""
-    return sheets[title].encode(), f"workbook, sheet {title!r}{among}"
 
 
 def _parquet(content: bytes) -> pd.DataFrame:

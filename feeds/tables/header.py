@@ -22,8 +22,11 @@ def find_header(rows: list[list[str]]) -> tuple[int, int | None, list[str]]:
     body_width = int((kinds[first:] != _EMPTY).any(axis=0).nonzero()[0].max(initial=0)) + 1
     header = _header_row(rows[:first], body_width)
     names = [""] * body_width if header is None else _names(rows[:first], header)
-    if len(names) == body_width - 1 and kinds[first, 0] == _DATE and _lacks_date_name(names):
-        names = ["", *names]  # R writes no heading over its row names
+    if len(names) == body_width - 1 and kinds[first, 0] == _DATE:
+        if _lacks_date_name(names):
+            names = ["", *names]  # R writes no heading over its row names
+        elif re.fullmatch(r"\d\d?(:\d\d){1,2}", rows[first][1]) and role_of(names[1]) != "time":
+            names = [names[0], "", *names[1:]]  # one heading over the date and the time
     names += [""] * (min(len(rows[header or 0]), body_width) - len(names))
     return first, header, names
 

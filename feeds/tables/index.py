@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from feeds.errors import InputError
-from feeds.tables.clock import CLOCK, parse_clock
+from feeds.tables.clock import CLOCK, local_time, offsets_of, parse_clock, split_zone
 from feeds.tables.dates import Dates, is_date_like, parse_dates
 from feeds.tables.names import find_roles, is_sure, key, role_of
 from feeds.tables.numbers import tidy
@@ -78,17 +78,18 @@ def _with_clock(frame: pd.DataFrame, dates: Dates, used: tuple[str, ...]) -> Dat
         if not _is_clock(sample):
             continue
         if role_of(name) == "time" or _text(sample).str.contains(":").any():
-            stamps = dates.stamps.dt.normalize() + parse_clock(_text(frame[name]))
+            times, zones = split_zone(_text(frame[name]))
+            wall = dates.stamps.dt.normalize() + parse_clock(times)
             if (dates.stamps.dropna() != dates.stamps.dropna().dt.normalize()).any():
-                stamps = dates.stamps  # the date column has the time too
-            return Dates(stamps, dates.how, (*used, name))
+                return replace(dates, columns=(*used, name))  # the date column has the time too
+            return Dates(*local_time(wall, offsets_of(wall, zones), dates.how), (*used, name))
     return replace(dates, columns=used)
 
 
 def _is_clock(sample: pd.Series) -> bool:
     if sample.dtype.kind == "M":
         return False
-    text = _text(sample).dropna()
+    text = split_zone(_text(sample).dropna())[0]
     return bool(text.str.fullmatch(f"(?:{CLOCK})").mean() > 0.7)
 
 

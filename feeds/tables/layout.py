@@ -15,9 +15,10 @@ import pyarrow
 
 from feeds.errors import InputError
 from feeds.tables import numbers
-from feeds.tables.files import Text, blocks, check_cells
+from feeds.tables.files import blocks, check_cells
 from feeds.tables.header import PLAIN, find_header
 from feeds.tables.names import SKIP, Columns, distinct, rename, role_of
+from feeds.tables.parts import Text
 
 MAX_COLUMNS = 20_000
 
@@ -53,8 +54,8 @@ def split_text(text: Text, columns: Columns, date_format: str | None) -> Cells:
     opening = text[:1000].lstrip().lower()
     if not opening.strip(b",;\t\n "):
         raise InputError("it is empty. Export or download it again.")
-    if opening.startswith((b"<!doctype", b"<html", b"<?xml", b"{", b"[{", b"[\n", b"[[")):
-        raise InputError("it holds a web page, XML or JSON, not a table. Export it as CSV.")
+    if opening.startswith((b"<!doctype", b"<html", b"<?xml")):
+        raise InputError("it holds a web page or XML, not a table. Export it as CSV.")
     try:
         if re.search(rb"(?im)^@relation\s", text[:100_000]):
             return _split_arff(bytes(text), columns)

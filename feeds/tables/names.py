@@ -16,45 +16,49 @@ _SYNONYMS = {
         asofdate observationdate sasdate businessdate quotedate navdate dlycaldt caldt datadate
         opentime timeopen gmttime localtime yyyymmdd dtyyyymmdd yyyymm yymmdd timeperiod
         tradedt traddt datum fecha data tarih ngày tanggal dato päivämäärä дата 日期 交易日期
-        交易日 年月日 年月 日付 날짜 일자 datapregao snappedat
+        交易日 年月日 年月 日付 날짜 일자 datapregao snappedat trddt
         | unix unixtimestamp epoch period day month quarter week year""",
     "time": "time hour zeit uhrzeit heure hora ora czas время 时间 時間 時刻 시간",
     "ticker": """ticker tickers symbol tickersymbol tic tscode tckrsymb stockcode symbole
         símbolo тикер 股票代码 证券代码 代码 證券代號 股票代號 代號 銘柄コード コード 종목코드
-        codneg | code stock instrument asset security permno isin stockid secid ativo name 名称""",
+        codneg stkcd stkcode
+        | code stock instrument asset security permno isin stockid secid ativo name 名称""",
     "open": """open opening openly eröffnung eröffnungskurs erster ouverture ouv apertura
         abertura otwarcie açiliş öppningskurs pembukaan mởcửa giámởcửa открытие откр opnpric
         开盘 开盘价 開盤 開盤價 開盤指數 始値 시가 eroeffnung otwarcia öppning openprc prcod
-        preabe | first start bidopen midopen mido""",
+        preabe opnprc openpric | first start bidopen midopen mido""",
     "high": """high highest hoch höchst höchstkurs tageshoch haut plushaut máximo máxima
         massimo hoog hoogste najwyższy yüksek högsta högst tertinggi caonhất giácaonhất максимум
-        макс hghpric 最高 最高价 最高價 最高指數 高値 고가 高 hoechst prchd premax
+        макс hghpric 最高 最高价 最高價 最高指數 高値 고가 高 hoechst prchd premax hiprc highpric
         | max maximum hi askhi high1 bidhigh midhigh midh""",
     "low": """low lowest lowermost tief tiefst tiefstkurs tagestief bas plusbas mínimo mínima
         laag laagste najniższy düşük lägsta lägst terendah thấpnhất giáthấpnhất минимум мин lwpric
-        最低 最低价 最低價 最低指數 安値 저가 低 prcld premin
+        最低 最低价 最低價 最低指數 安値 저가 低 prcld premin loprc lowpric
         | min minimum lo bidlo low1 bidlow midlow midl""",
     "close": """close closing closelast schluss schlusskurs clôture fermeture cierre fechamento
         chiusura slot slotkoers zamknięcie kapaniş stängningskurs slutkurs đóngcửa giáđóngcửa
         закрытие clspric 收盘 收盘价 收盤 收盤價 收盤指數 終値 종가 clot zamknięcia stängning
-        prccd preult
+        prccd preult clsprc curprc 현재가
         | last latest lasttrade trdprc1 bidclose midclose midc prc settle settlement ltp
         price zuletzt letzter dernier último laatste şimdi terakhir kurs cours precio preço
         prezzo цена nav index level value""",
     "volume": """volume vol totalvolume sharestraded totaltradedquantity tottrdqty ttltradgvol
         volumen stück stücke stuecke noofshares volumi wolumen hacim volym khốilượng объём
         成交量 成交股數 交易量 出来高 売買高 거래량 tradingvolume numberofshares umsatzinstück
-        ttltrdqnty acvoluns cshtrd quatot 总手
+        ttltrdqnty acvoluns cshtrd quatot 总手 hac wol kl dnshrtrd trdeqty
         | tickvol tickvolume volumefrom size quantity qty shares quantidade""",
     "adj_close": """adjclose adjustedclose closeadj closeadjusted adjusted adjclosing
         adjustedclosing cierreajustado fechamentoajustado clôtureajustée 调整后收盘价 調整後終値
-        修正後終値 수정종가""",
-    "adj_open": "adjopen adjustedopen openadj",
-    "adj_high": "adjhigh adjustedhigh highadj",
-    "adj_low": "adjlow adjustedlow lowadj",
+        修正後終値 수정종가 closefixed adjprcwd""",
+    "adj_open": "adjopen adjustedopen openadj openfixed",
+    "adj_high": "adjhigh adjustedhigh highadj highfixed",
+    "adj_low": "adjlow adjustedlow lowadj lowfixed",
     "adj_volume": "adjvolume adjustedvolume volumeadj",
     "dividend": "dividend dividends dividendamount exdividend divcash dividende dividendo 配当",
     "split": "split splits stocksplit stocksplits splitratio splitfactor splitcoefficient",
+    "gain": "capitalgain capitalgains",
+    "ret": "ret dlyret mthret",
+    "currency": "currency ccy curcdd währung devise moneda valuta 币种 通貨 통화",
 }
 ROLES = tuple(_SYNONYMS)
 SKIP = "-"
@@ -152,9 +156,10 @@ def rename(names: list[str], columns: Columns) -> list[str]:
                 raise InputError(f"--columns has {len(parts)} names for {len(names)} columns.")
             return [part or SKIP for part in parts] + [SKIP] * (len(names) - len(parts))
         columns = dict(part.partition("=")[::2] for part in parts)
-    chosen = {_position(names, str(name).strip()): _role(role) for role, name in columns.items()}
+    named = {_role(role): str(name).strip() for role, name in columns.items()}
+    chosen = {_position(names, name): role for role, name in named.items() if name != SKIP}
     return [
-        chosen.get(position, SKIP if role_of(name) in chosen.values() else name)
+        chosen.get(position, SKIP if role_of(name) in named else name)
         for position, name in enumerate(names)
     ]
 

@@ -1,19 +1,23 @@
 """A file or DataFrame as typed columns on a date index."""
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError, did_you_mean
 from feeds.tables import numbers
-from feeds.tables.dates import Dates, is_date_like
-from feeds.tables.files import open_file
+from feeds.tables.dates import SPREADSHEET_DAYS, Dates, is_date_like
+from feeds.tables.files import is_dataset, open_file
 from feeds.tables.index import find_dates
 from feeds.tables.layout import Cells, name_columns, split_text, surplus_error
 from feeds.tables.names import Columns, distinct, role_of
+from feeds.tables.parts import Part
 from feeds.wording import counted, printable, some
 
 _SAMPLE_CELLS = 500
@@ -27,7 +31,8 @@ class Table:
     was dropped or assumed. `lines` has each row's place in it, from 1, which messages call a
     `line_word`. `has_header` says whether the columns were named, and `header_rows` has the other
     rows above the data, by their first cell. `unreadable` is the text found among each column's
-    numbers, by line, and `empty` the columns that were dropped for holding nothing.
+    numbers, by line, and `empty` the columns that were dropped for holding nothing. `offsets` has
+    each row's seconds ahead of UTC, if the source gives instants within the day.
 
     Example:
         import pandas as pd
@@ -46,6 +51,7 @@ class Table:
     has_header: bool = True
     unreadable: dict[str, pd.Series] = field(default_factory=dict)
     empty: tuple[str, ...] = ()
+    offsets: np.ndarray | None = None
 
 
 def read_table(
@@ -54,12 +60,14 @@ def read_table(
     date_format: str | None = None,
     columns: Columns = None,
     dated: bool = True,
+    table: str | int | None = None,
 ) -> Table:
-    """Read a `source` of CSV, TSV, xlsx, Parquet or ARFF, packed or not, or a DataFrame.
+    """Read a `source` of CSV, TSV, Excel, Parquet, JSON or ARFF, packed or not, or a DataFrame.
 
     `date_format` is a `strptime` format. `columns` names every column in order
     ("date,close,-,volume"), or gives roles to some ("date=Day,close=Last"). With `dated` off,
-    no column becomes the index.
+    no column becomes the index. Of several sheets it reads the largest, and of tables under one
+    another the first, unless `table` gives a title or a number.
 
     Example:
         import pandas as pd
@@ -67,22 +75,60 @@ def read_table(
         cells = pd.DataFrame({"Day": ["01/02/2024", "02/02/2024"], "Last": ["$9.50", "$1,010.25"]})
         frame = read_table(cells, date_format="%d/%m/%Y", columns="close=Last").frame
     """
+    return read_part(*opened(source, table), date_format, columns, dated)
+
+
+def opened(source: Any, table: str | int | None = None) -> tuple[str, list[Part]]:
+    """A source's name, and the tables that it holds; or only the one that `table` names."""
     if isinstance(source, pd.DataFrame | pd.Series):
-        name, path = "the DataFrame", None
-    elif isinstance(source, str | os.PathLike):
-        name, path = printable(os.fspath(source)), existing_path(source)
-        if path.is_dir():
-            raise InputError(f"{name} is a folder. Name one file in it.")
-    else:
+        return "the DataFrame", [Part(pd.DataFrame(source), "DataFrame")]
+    if not isinstance(source, str | os.PathLike):
         raise InputError(f"Cannot read a {type(source).__name__}. Give a path or a DataFrame.")
-    try:
-        content, kind = open_file(path) if path else (pd.DataFrame(source), "DataFrame")
-        is_text = not isinstance(content, pd.DataFrame)
-        cells = (
-            split_text(content, columns, date_format) if is_text else _frame_cells(content, columns)
-        )
+    name, path = printable(os.fspath(source)), existing_path(source)
+    if path.is_dir() and not is_dataset(path):
+        raise InputError(f"{name} is a folder. Name one file in it.")
+    with _named(name):
+        parts = open_file(path)
+        if table is None:
+            return name, parts
+        wanted = str(table).casefold()
+        for is_meant in (
+            lambda at, title: wanted == title,
+            lambda at, title: wanted == str(at),
+            lambda at, title: wanted in title,
+        ):
+            for at, part in enumerate(parts, 1):
+                if is_meant(at, part.title.casefold()):
+                    return name, [part]
+        raise InputError(f"it has no table {str(table)[:40]!r}. It has: {_titles(parts)}.")
+
+
+def read_part(
+    name: str, parts: list[Part], date_format: str | None, columns: Columns, dated: bool = True
+) -> Table:
+    """The first of the parts. They are used up, so that a large file's text can be let go."""
+    notes = [f"Read the first of {_titles(parts)}. --table picks another."] * (len(parts) > 1)
+    content, part = parts[0].content, parts[0]._replace(content=b"")
+    parts.clear()
+    with _named(name):
+        if isinstance(content, pd.DataFrame):
+            cells, line_word = _frame_cells(content, columns), "row"
+        else:
+            cells, line_word = split_text(content, columns, date_format), "line"
         del content
-        return _understand(cells, name, kind, date_format, "line" if is_text else "row", dated)
+        return _understand(cells, name, part, date_format, line_word, dated, notes)
+
+
+def _titles(parts: list[Part]) -> str:
+    return ", ".join(
+        f"{at} {printable(part.title)[:60]!r}" for at, part in enumerate(parts[:12], 1)
+    )
+
+
+@contextmanager
+def _named(name: str) -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
         raise InputError(f"Cannot read {name}: {error}") from None
 
@@ -123,10 +169,16 @@ def _plain(cells: pd.Series) -> pd.Series:
 
 
 def _understand(
-    cells: Cells, name: str, kind: str, date_format: str | None, line_word: str, dated: bool
+    cells: Cells,
+    name: str,
+    part: Part,
+    date_format: str | None,
+    line_word: str,
+    dated: bool,
+    notes: list[str],
 ) -> Table:
-    frame, notes = cells.frame, []
-    understood = {"format": ", ".join(filter(None, (kind, cells.how)))}
+    frame = cells.frame
+    understood = {"format": ", ".join(filter(None, (part.kind, cells.how)))}
     empty, in_use = [], np.zeros(len(frame), bool)
     for label, column in frame.items():
         if in_use.all() and len(column) and pd.notna(column.iloc[0]):
@@ -145,6 +197,8 @@ def _understand(
         frame = frame[in_use]
 
     found = find_dates(frame, date_format) if dated else None
+    if found and found.how == SPREADSHEET_DAYS:
+        found = replace(found, stamps=found.stamps + pd.Timedelta(days=part.late_days))
     body = frame.drop(columns=list(found.columns)) if found else frame
     typed, unreadable, marks = _type_columns(body, cells.usual_mark, notes)
     if marks:
@@ -158,7 +212,11 @@ def _understand(
     if cells.surplus is not None and (surplus := cells.surplus[typed.index]).any():
         raise surplus_error(surplus.idxmax())
     unreadable = {column: text[text.index.isin(typed.index)] for column, text in unreadable.items()}
-    unreadable = {column: text for column, text in unreadable.items() if len(text)}
+    unreadable = {
+        column: text.set_axis(text.index + part.lines_above)
+        for column, text in unreadable.items()
+        if len(text)
+    }
     notes += [
         f"Column {column!r} has text in {counted(len(text), 'cell')}, taken as missing "
         f"({line_word} {text.index[0]}: {text.iloc[0][:40]!r})."
@@ -177,6 +235,10 @@ def _understand(
         understood["dates"] = f"{' and '.join(found.columns)}: {found.how}{order}"
     else:
         typed = typed.reset_index(drop=True)
+    offsets = None
+    if found and found.offsets is not None:
+        offsets = found.offsets[lines].dt.total_seconds().to_numpy()
+    lines = lines + part.lines_above if part.lines_above else lines
     rows_above = {label: _header_values(row, typed) for label, row in cells.header_rows.items()}
     notes += [
         f"Took the row {label[:40]!r} as a heading, since it has no date."
@@ -185,7 +247,7 @@ def _understand(
     ]
     return Table(
         typed, tuple(notes), rows_above, understood, name, lines, line_word, cells.has_header,
-        unreadable, tuple(empty),
+        unreadable, tuple(empty), offsets,
     )  # fmt: skip
 
 

@@ -86,7 +86,7 @@ def test_wide_closes_with_a_late_listing():
     closes = pd.DataFrame(dict.fromkeys(("LOW", "MSFT", "DT", "2330.TW", "IBM"), BARS.close))
     closes.iloc[:2, 1] = np.nan
     closes.rename_axis(None).to_csv("wide.csv")
-    market = load_market("wide.csv")
+    market = load_market("wide.csv", allow_suspects=True)
     pd.testing.assert_frame_equal(market.panel().close, closes, check_freq=False)
     assert not market.true_open[market.has_bar].any()
 

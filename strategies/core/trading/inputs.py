@@ -26,6 +26,8 @@ def tape_of(market: Market, start: int = 0) -> Tape:
     prices = [market.open, market.high, market.low]
     if not market.true_open[start:].all():
         prices = [np.where(market.true_open, price, market.close) for price in prices]
+    if market.halted is not None:
+        prices = [np.where(market.halted, np.nan, price) for price in prices]
     mark, delisted_at = market.close, np.full(len(market.tickers), NEVER)
     if not market.is_complete:
         mark = np.nan_to_num(carry_forward(mark))
@@ -82,16 +84,16 @@ def changes_of(targets: Targets, trading: Trading, market: Market, start: int) -
     """The changes of target from row `start` on. The account starts flat."""
     if market.members is not None:
         targets = replace(targets, values=np.where(market.members, targets.values, 0.0))
+        if targets.share < 1 and not market.members.all():
+            # The members of the day share the account, so a joiner's part comes from the others.
+            count = np.maximum(holdable(market).sum(axis=1, keepdims=True), 1)
+            targets = replace(targets, values=targets.values / count, share=1.0)
     values, scale = targets.values, NO_SCALE
     if trading.target_volatility:
         volatility = _trailing_volatility(market)
         values = np.where(np.isnan(volatility), np.nan, values)
         ratio = trading.target_volatility / np.maximum(volatility, trading.target_volatility)
         scale = writable(ratio[start:])
-    if targets.share < 1 and market.members is not None and not market.members.all():
-        # The members of the day share the account, and not all that ever were one.
-        count = np.maximum(holdable(market)[start:].sum(axis=1, keepdims=True), 1)
-        scale = (scale if len(scale) else np.ones(values[start:].shape)) / (targets.share * count)
     lowest = -1.0 if trading.allow_short else 0.0
     if targets.share * values.shape[1] * trading.size > 1 + 1e-9:
         values = values / np.maximum(gross_weight(targets, trading), 1.0)[:, None]

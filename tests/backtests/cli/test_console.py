@@ -60,3 +60,19 @@ def test_a_plugin_that_exits_has_failed(cli, status):
 def test_changing_the_bars_through_numpy_is_not_called_look_ahead(cli):
     name = plugin("close = bars.close.to_numpy(); close.flags.writeable = True; close[1:] *= 1.5")
     assert cli("run", "--strategy", name, "--ticker", "MSFT", "--quick").status != 3
+
+
+def test_a_plugin_may_wrap_stdout_anew():
+    name = plugin("pass")
+    Path(name).write_text(
+        Path(name).read_text() + "import io\nsys.stdout = io.TextIOWrapper(sys.stdout.buffer)\n"
+    )
+    ran = in_new_process(*RUN, name)
+    assert ran.returncode == 0 and "Saved in" in ran.stdout
+
+
+@pytest.mark.parametrize("command", [["run"], ["sweep", "--param", "size=0.5,1"]])
+def test_a_plugins_stop_iteration_is_an_error(cli, command):
+    name = plugin("next(day for day in bars.index if bars.close.iloc[0] < 50)")
+    outcome = cli(*command, "--strategy", name, "--ticker", "MSFT,IBM", "--quick")
+    assert outcome.status == 1 and "StopIteration" in outcome.err

@@ -61,3 +61,14 @@ def test_the_rules_run_uncompiled_so_that_they_can_be_stepped_through():
         in_new_process("-c", code, env=os.environ | {"NUMBA_DISABLE_JIT": flag}) for flag in "10"
     )
     assert plain.stderr == "" and float(plain.stdout) == pytest.approx(float(compiled.stdout))
+
+
+@pytest.mark.parametrize(("heading", "rate"), [("percent", 0.001), ("rate, fraction", 0.1)])
+def test_a_rate_that_may_be_percent_or_a_fraction_is_asked_about(heading, rate):
+    rates = pd.Series(0.1, pd.to_datetime(["1999-01-01", "2001-01-01"]), name="rate")
+    with pytest.raises(InputError, match=r"could be 0.1% or 10%"):
+        backtest("buy_and_hold", simulate_bars(20), cash_rate=rates, quick=True)
+    result = backtest(
+        "buy_and_hold", simulate_bars(20), cash_rate=rates.rename(heading), quick=True
+    )
+    assert result.costs.cash_rate == pytest.approx(rate)

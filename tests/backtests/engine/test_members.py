@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from backtests import backtest
+from backtests import backtest, next_order
 from feeds import Market, load_market
 from feeds.simulator import simulate_market
 from tests.helpers import FREE, flat_bars, ragged, trade
@@ -96,3 +96,20 @@ def test_momentum_among_the_real_members_equals_pandas(real_data):
     assert result.metrics.cagr == approx(wanted, abs=0.004)
     assert result.metrics.cagr < blind.metrics.cagr - 0.05
     assert result.buy_and_hold.cagr == approx(0.122, abs=0.002)
+
+
+@pytest.mark.parametrize("engine", ["backtrader", "compiled"])
+def test_a_joiners_part_comes_from_the_others(engine):
+    prices = {"OLD": flat_bars(10, 10, 20, 20, 20, 20), "NEW": flat_bars(5, 5, 5, 5, 5, 15)}
+    table = spells(("OLD", "2020-01-01", None), ("NEW", "2024-01-03", None))
+    options = {"members": table, "quick": True, "engine": engine, **FREE}
+    result = backtest("buy_and_hold", Market.from_bars(prices), **options)
+    # The account doubles in OLD, and the half that then goes to NEW trebles.
+    assert (result.metrics.total_return, result.buy_and_hold.total_return) == approx((3, 3))
+
+
+def test_next_sells_on_friday_what_leaves_on_saturday():
+    market = Market.from_bars({name: flat_bars(*[10] * 5) for name in "AB"})
+    table = spells(("A", "2020-01-01", None), ("B", "2020-01-01", "2024-01-06"))
+    orders = next_order("buy_and_hold", market, members=table, end="2024-01-05").orders
+    assert {order.ticker: order.action for order in orders} == {"A": "buy", "B": "sell"}

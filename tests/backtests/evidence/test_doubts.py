@@ -45,6 +45,11 @@ def test_survivors_are_doubted_until_the_list_is_vouched_for():
             return super().generate(replace(panel, close=panel.close.ffill()))
 
     assert judged(Gappy(), ended, engine="compiled").verdict == "edge"
+    members = pd.DataFrame(
+        {"ticker": [*bars, *"ABCDE"], "start": "1990-01-01", "end": "2030-01-01"}
+    )
+    lacking = judged(ranker, market, engine="compiled", members=members)
+    assert lacking.doubts == ["survivors"] and "members that are missing" in lacking.verdict_text
 
 
 def test_timing_on_survivors_passes_the_held_mirror():
@@ -300,7 +305,8 @@ def test_a_rule_fixed_today_has_no_backtest_but_has_orders():
     today, rule = NOISE.index[-1], cases.Tilt()
     with pytest.raises(InputError, match=r"known_from=.* leaves nothing to trade"):
         backtest(rule, NOISE, params={"known_from": today})
-    assert next_order(rule, NOISE, params={"known_from": today}, end=today).orders
+    first = next_order(rule, NOISE, params={"known_from": today}, end=today)
+    assert ([order.action for order in first.orders], first.equity) == (["buy"], 100_000)
     with pytest.raises(InputError, match="not a date"):
         backtest(rule, NOISE, params={"known_from": "03/04/2001"})
 
@@ -364,3 +370,17 @@ def test_industry_momentum_is_an_edge(real_data):
     result = backtest("momentum_rank", prices, params=params, members="all", engine="compiled")
     assert (result.verdict, len(result.data.tickers)) == ("edge", 49)
     assert result.luck.selection_gain > 0.03
+
+
+WEIGHTS = np.linspace(1, 2, 60)
+
+
+def test_a_filters_weights_and_a_run_that_is_repeated_raise_no_doubt():
+    class Weighted(Signal):
+        def generate(self, bars):
+            average = np.convolve(bars.close, WEIGHTS / WEIGHTS.sum())[: len(bars)]
+            return (bars.close > average).iloc[60:]
+
+    (cell,) = compare([Weighted], STRONG, reruns=19, jobs=1).results.values()
+    again = judged(Weighted, STRONG, reruns=19, start=cell.window.start, engine="compiled")
+    assert (cell.verdict, again.verdict) == ("edge", "edge")

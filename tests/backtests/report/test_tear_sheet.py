@@ -69,7 +69,7 @@ def sheet_of(strategy, buy_and_hold):
 
 
 def rates_file(folder):
-    (folder / "rates.csv").write_text("date,rate\n1999-01-01,0.01\n2001-06-01,0.15\n")
+    (folder / "rates.csv").write_text("date,fraction\n1999-01-01,0.01\n2001-06-01,0.15\n")
     return str(folder / "rates.csv")
 
 

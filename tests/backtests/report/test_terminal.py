@@ -16,7 +16,7 @@ def test_the_source_and_dates_come_first(result):
     title, prices, window, costs, *_ = str(result).splitlines()
     assert title == "sma_cross on SIM0, SIM1"
     assert result.data.source in prices
-    assert prices.endswith(f"{result.data.first} to {result.data.last}, adjusted")
+    assert prices.endswith(f"{result.data.first} to {result.data.last}, as given")
     assert f"{result.window.start} to {result.window.end}" in window
     assert "2 bps commission and 3 bps slippage" in costs
 

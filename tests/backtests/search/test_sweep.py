@@ -1,5 +1,6 @@
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import backtrader as bt
 import numpy as np
@@ -341,3 +342,15 @@ def test_a_sweep_in_backtrader_plans_the_orders_of_a_compiled_one(options):
             assert "lot" not in options or (result.trades.shares.round(6) % 100 == 0).all()
         actions |= {order.action for order in planned}
     assert actions == {"buy", "sell", "hold"}
+
+
+def test_lots_leave_a_backtrader_classs_own_sizes_alone():
+    path = Path(__file__).parents[3] / "examples" / "rsi_dip.py"
+    options = {"params": {"low": [29, 30]}, "sizer": "percent:95", "quick": True, "end": "2005"}
+    free, in_lots = (sweep(path, "MSFT", lot=lot, **options).metrics for lot in (None, 1000))
+    assert free.trades and free == in_lots
+
+
+def test_known_from_is_not_swept():
+    with pytest.raises(InputError, match="Give one date"):
+        sweep("sma_cross", MARKET, params={"known_from": "2001-01-01,2002-01-01"})

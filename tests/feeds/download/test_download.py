@@ -1,7 +1,11 @@
 import os
+import shutil
 import sys
 import threading
+import time
+from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 from subprocess import PIPE, Popen
 
 import numpy as np
@@ -11,8 +15,9 @@ from typer.testing import CliRunner
 
 from backtests.cli.data import app
 from feeds import InputError, home, load_market
-from feeds.download import cache
+from feeds.download import batch, cache
 from feeds.download import yahoo as downloader
+from feeds.watching import watcher
 
 CLOSES = pd.Series(100.0 + np.arange(40), pd.bdate_range("2024-01-02", periods=40))
 LONG_AGO = pd.Timestamp("2024-03-01", tz="UTC")
@@ -205,3 +210,113 @@ def test_live_prices_agree_with_the_sample(monkeypatch):
     market = load_market("MSFT")
     assert market.source == "Yahoo Finance"
     assert market.bars().close.pct_change().corr(sample) > 0.99
+
+
+def test_a_damaged_cache_is_named_and_the_sample_does_not_stand_in(yahoo):
+    yahoo.serve("MSFT", CLOSES)
+    load_market("MSFT")
+    [path] = cache.folder().glob("*.parquet")
+    path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(InputError, match=rf"Working offline, and .*{path.name} is damaged"):
+        load_market("MSFT", offline=True)
+
+
+def test_many_tickers_outlast_passing_faults_and_resume(yahoo):
+    names = [f"T{number}" for number in range(24)]
+    for name in names:
+        yahoo.serve(name, CLOSES)
+    Path("list.txt").write_text("# mine\n" + "\n".join([*names, "NOSUCH", "NEITHER"]))
+    yahoo.bad_gateways.update({"T0": 1, "T5": 3, "T9": 99})
+    with pytest.raises(InputError) as stop:
+        load_market(ticker="@list.txt")
+    message = str(stop.value)
+    assert "Not downloaded: T9;" in message and "for NOSUCH, NEITHER." in message
+    assert "connection" not in message and len(cache.entries()) == 23
+    yahoo.bad_gateways.clear()
+    yahoo.charts = {"T9": yahoo.charts["T9"]}
+    market = load_market(ticker="@list.txt", exclude="NOSUCH,NEITHER")
+    assert market.tickers == tuple(names) and market.has_bar.all()
+
+
+def test_a_few_are_fetched_at_a_time_and_counted(yahoo):
+    together, steps = threading.Barrier(batch.AT_ONCE), []
+    for name in "ABCDE":
+        yahoo.serve(name, CLOSES)
+    waited = set()
+
+    def wait_for_the_others():
+        if cache.entries() and threading.current_thread() not in waited:
+            waited.add(threading.current_thread())
+            together.wait(20)
+
+    yahoo.fault = wait_for_the_others
+    token = watcher.set(lambda label, total: nullcontext(lambda step: steps.append(total)))
+    assert len(load_market("A,B,C,D,E").tickers) == 5 and steps == [5] * 5
+    watcher.reset(token)
+
+
+def test_a_cookie_host_that_hangs_is_waited_out(yahoo, monkeypatch):
+    def time_out_at_first():
+        time.sleep(downloader.REQUEST_SECONDS * 3 * (yahoo.requests == 1))
+
+    for name in "REQUEST_SECONDS", "DEADLINE_SECONDS":
+        monkeypatch.setattr(downloader, name, getattr(downloader, name) / 10)
+    yahoo.serve("DEMO", CLOSES)
+    yahoo.fault = time_out_at_first
+    assert load_market("DEMO").source == "Yahoo Finance"
+
+
+def test_seouls_bar_is_unfinished_until_the_real_close(yahoo, monkeypatch):
+    said = pd.Timestamp("2024-01-08 15:00", tz="Asia/Seoul")
+    yahoo.serve("005930.KS", CLOSES[:5], zone="Asia/Seoul", currency="KRW", session_end=said)
+    for minutes, bars in (16, 4), (45, 4), (65, 5):
+        monkeypatch.setattr(downloader, "now", lambda m=minutes: said + pd.Timedelta(minutes=m))
+        assert len(load_market("005930.KS")) == bars
+
+
+def sessions(first, days, opening="09:30"):
+    starts = (f"{day.date()} {opening}" for day in pd.bdate_range(first, periods=days))
+    return pd.DatetimeIndex([t for s in starts for t in pd.date_range(s, periods=13, freq="30min")])
+
+
+def test_intraday_bars_earn_their_dividends(yahoo):
+    closes = pd.Series(np.repeat([100.0, 98, 96], 26), sessions("2024-01-02", 6))
+    bars = pd.DataFrame(dict.fromkeys(["Open", "High", "Low", "Close"], closes))
+    yahoo.serve_bars("DEMO", bars.assign(Volume=9, Dividends=-closes.diff().fillna(0)))
+    market = load_market("DEMO", interval="30m")
+    np.testing.assert_allclose(market.close, 96)
+    assert market.description == "in USD, America/New_York time, with dividends"
+
+
+def test_a_month_between_two_intraday_downloads_is_no_bar(yahoo):
+    for first, price in ("2024-01-02", 100.0), ("2024-02-12", 110.0):
+        yahoo.serve("DEMO", pd.Series(price, sessions(first, 3)))
+        market = load_market("DEMO", interval="30m")
+        make_stale("DEMO", "30m")
+    assert len(market) == 39 and "no bars between 2024-01-04 15:30 and" in market.notes[-1]
+    assert len(load_market("DEMO", interval="30m", end="2024-01-04")) == 39
+
+
+def test_an_extra_from_chicago_is_joined_on_instants(yahoo):
+    closes = pd.Series(100.0 + np.arange(39), sessions("2024-01-02", 3))
+    yahoo.serve("DEMO", closes)
+    in_chicago = closes.set_axis(sessions("2024-01-02", 3, "08:30"))
+    yahoo.serve("^FEAR", in_chicago, zone="America/Chicago", kind="INDEX")
+    bars = load_market("DEMO", interval="30m", extra="fear=^FEAR").bars()
+    np.testing.assert_array_equal(bars["fear.close"], bars.close.shift())
+    assert load_market("DEMO,^FEAR", interval="30m").has_bar.all()
+
+
+def test_a_cache_of_format_1_opens_whole_and_is_brought_up_to_date(yahoo):
+    shutil.copytree(Path(__file__).with_name("format-1"), cache.folder())
+    daily = load_market("DEMO", offline=True)
+    np.testing.assert_allclose(daily.close[:, 0], CLOSES * np.repeat([0.98, 1], 20))
+    assert load_market("DEMO.L", offline=True).close[0, 0] == pytest.approx(1)
+    assert len(load_market("DEMO", interval="30m", offline=True)) == 39
+    with pytest.raises(InputError, match="zone of fear is not known"):
+        load_market("DEMO", interval="30m", extra="fear=^FEAR", offline=True)
+    later = pd.Series(126.0 + np.arange(39), sessions("2024-01-04", 3))
+    yahoo.serve("DEMO", later)
+    market = load_market("DEMO", interval="30m")
+    assert market.close[:, 0].tolist() == list(range(100, 165))
+    assert (cache.read("DEMO", "30m").zone, market.currency) == ("America/New_York", "USD")

@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+import backtrader as bt
 import numpy as np
 import pandas as pd
 import pytest
 from calibration_cases import bouncing_bars
 
-from feeds import InputError, load_market
+from backtests import backtest
+from feeds import InputError, load_market, simulate_bars
+from tests.helpers import flat_bars, trade
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
@@ -236,3 +239,65 @@ def test_opens_that_hand_over_the_bounce_are_not_filled_at(freq, repeats):
 
 def test_a_few_repeats_are_real_opens():
     assert load_market(bouncing_bars(1500, repeats=0.05)).true_open.all()
+
+
+def misprinted(factor, *columns, volume=1):
+    bars = scaled(walk(), EVENT, 1, volume)
+    bars.loc[EVENT_DAY, list(columns)] *= factor
+    return bars
+
+
+def test_a_print_is_judged_by_the_tickers_own_volatility_and_volume():
+    low_open = load_market(misprinted(0.55, "open", "low"))
+    assert not low_open.true_open[EVENT] and low_open.low[EVENT] > 0.98 * low_open.close[EVENT]
+    assert load_market(misprinted(3, "high")).high[EVENT] < 1.02 * walk().high.iloc[EVENT]
+    for real in misprinted(0.55, "open", "low", volume=9), misprinted(0.97, "open", "low"):
+        assert_bars(load_market(real), real)
+    wild = simulate_bars(120, volatility=0.06)
+    wild.iloc[EVENT, 1] *= 1.5
+    assert load_market(wild, adjusted=True).high[EVENT] == wild.high.iloc[EVENT]
+
+
+@pytest.mark.parametrize("engine", ["compiled", "backtrader"])
+def test_orders_wait_out_a_suspension(engine):
+    bars = flat_bars(10, 10, 10, 10, 9, 9).assign(volume=[5, 5, 0, 0, 5, 5])
+    fills = trade(load_market(bars), [1, 0, 0, 0, 0, 0], engine).account.fills
+    assert fills[["bar", "price"]].tolist() == [(1, 10), (4, 9)]
+    fund = bars.assign(volume=0)
+    assert trade(load_market(fund), [1, 0, 0, 0, 0, 0], engine).account.fills["bar"][1] == 2
+
+
+def test_a_run_with_suspensions_is_judged_and_a_backtrader_class_waits_too():
+    class EveryBar(bt.Strategy):
+        def next(self):
+            self.close() if self.position else self.buy(size=10)
+
+    bars = simulate_bars(400)
+    for first in range(30, 400, 50):
+        bars.iloc[first : first + 6] = [*[bars.close.iloc[first - 1]] * 4, 0]
+    data, halted = {"A": bars, "B": simulate_bars(400, seed=1)}, bars.index[bars.volume == 0]
+    for strategy, params in (EveryBar, {}), ("sma_cross", {"fast": 2, "slow": 5}):
+        result = backtest(strategy, data, params=params, reruns=19, jobs=1)
+        dates = result.trades.query("ticker == 'A'")[["entry_date", "exit_date"]]
+        assert len(dates) > 20 and not dates.isin(list(halted)).any(axis=None)
+        assert result.luck.gain is not None and not result.luck.failures
+
+
+def test_a_hole_stops_a_run_and_each_remedy_works():
+    bars = walk(900).drop(walk(900).index[200:720])
+    with pytest.raises(InputError, match=r"--start 2022-10-05 or --end 2020-10-06.*2022-10-05=1"):
+        load_market(bars)
+    remedies = {"start": "2022-10-05"}, {"end": "2020-10-06"}, {"split": "2022-10-05=1"}
+    assert [len(load_market(bars, **remedy)) for remedy in remedies] == [180, 200, 380]
+
+
+@pytest.mark.parametrize(
+    "fault", ["2020-01-07,0", "2020-01-07,soon", "2020-01-06,9", "2020-01-07,900"]
+)
+def test_what_is_unusable_before_the_start_only_shortens_the_history(fault):
+    later = "".join(f"2020-01-{day},5\n" for day in range(13, 18))
+    Path("p.csv").write_text(f"date,close\n2020-01-03,5\n2020-01-06,5\n{fault}\n{later}")
+    with pytest.raises(InputError, match="--start"):
+        load_market("p.csv")
+    market = load_market("p.csv", start="2020-01-15")
+    assert market.close[:, 0].tolist() == [5] * 5 and "before --start" in " ".join(market.notes)

@@ -165,7 +165,7 @@ def test_an_unquoted_thousands_comma_names_its_line(line):
         (b"", "it is empty"),
         (b"Date,Open,Close\n", "no rows of data"),
         (b"<!DOCTYPE html><p>Sign in", "a web page"),
-        (b"\xd0\xcf\x11\xe0" + bytes(500), "not text, xlsx or Parquet"),
+        (b"\xd0\xcf\x11\xe0" + bytes(500), "not a readable workbook"),
         (gzip.compress(b"date,close\n2020-01-02,1\n" * 50)[:-20], "not a readable gzip"),
         (b"PAR1 and no more", "not a readable Parquet"),
         (b"PK\x03\x04 and no more", "not a readable workbook"),

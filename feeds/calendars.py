@@ -1,0 +1,102 @@
+"""Exchanges' zones, hours and sessions, from `exchange_calendars`."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from feeds.errors import InputError, did_you_mean
+from feeds.intervals import DAY, HOUR, MINUTE, Interval
+
+# Only these are recognised by their hours, which smaller exchanges share with them.
+_LARGEST = (
+    *("XNYS", "XLON", "XETR", "XTKS", "XHKG", "XSHG", "XKRX"),
+    *("XBOM", "XASX", "XTAI", "XSES", "BVMF", "XIST", "XSAU"),
+)
+_SAMPLED_BARS = 20_000
+_AUCTION = 5 * MINUTE
+
+
+class Hours(NamedTuple):
+    """The times of day of the first and the last bar on a usual day."""
+
+    first: pd.Timedelta
+    last: pd.Timedelta
+
+    @classmethod
+    def of(cls, stamps: pd.DatetimeIndex) -> "Hours":
+        days = (recent := stamps[-_SAMPLED_BARS:]).normalize()
+        times = pd.Series(recent - days).groupby(days).agg(["min", "max"])
+        return cls(times["min"].quantile(0.4, "lower"), times["max"].quantile(0.6, "higher"))
+
+
+class Exchange(NamedTuple):
+    """`rules` is a calendar's class: its hours are there at once, while its holidays take time."""
+
+    rules: Any
+
+    @property
+    def zone(self) -> str:
+        return str(self.rules.tz)
+
+    def time_of(self, event: str, day: pd.Timestamp) -> pd.Timedelta | None:
+        """When `event` (open, close, break_start or break_end) usually was, as of that day."""
+        changes = getattr(self.rules, f"{event}_times")
+        changes = changes if isinstance(changes, tuple) else ()
+        times = [time for since, time in changes if since is None or since <= day]
+        return pd.Timedelta(str(times[-1])) if times and times[-1] else None
+
+    def keeps_its_hours(self, local: pd.DatetimeIndex) -> bool:
+        """Whether bars on its own clock fill its regular session, stamped at either end."""
+        local = local[-_SAMPLED_BARS:]
+        day, hours, bar = local[len(local) // 2], Hours.of(local), Interval.of(local).length
+        opens, closes, slack = self.time_of("open", day), self.time_of("close", day), bar + _AUCTION
+        if bar > HOUR or max(abs(hours.first - opens), abs(hours.last - closes)) > slack:
+            return False
+        times, rest = local - local.normalize(), self.time_of("break_start", day)
+        return rest is None or not (
+            ((times > rest) & (times <= self.time_of("break_end", day) - bar)).any()
+        )
+
+    def sessions_between(self, first: pd.Timestamp, last: pd.Timestamp) -> int | None:
+        """Both ends are left out. None for years that the calendar does not know."""
+        try:
+            sessions = self.rules(start=first.normalize() - 30 * DAY, end=last.normalize()).sessions
+        except ValueError:
+            return None
+        return int(np.count_nonzero((sessions > first) & (sessions < last.normalize())))
+
+
+@cache
+def exchanges() -> dict[str, Exchange]:
+    """By code, the largest first."""
+    from exchange_calendars import ExchangeCalendar
+
+    def kinds_of(kind: Any) -> Iterator[Any]:
+        for own in kind.__subclasses__():
+            yield from (own, *kinds_of(own))
+
+    found = {kind.name: kind for kind in kinds_of(ExchangeCalendar) if isinstance(kind.name, str)}
+    return {name: Exchange(found[name]) for name in (*_LARGEST, *found)}
+
+
+def exchange_named(code: str) -> Exchange:
+    from exchange_calendars import get_calendar_names, resolve_alias
+
+    if code.upper() not in (names := get_calendar_names()):
+        hint = did_you_mean(code, names) or " Give an exchange's code, such as XNYS or XLON."
+        raise InputError(f"--calendar {code[:20]!r} is not known.{hint}")
+    return exchanges()[resolve_alias(code.upper())]
+
+
+def exchange_in(zone: str | None) -> Exchange | None:
+    """The main exchange of a zone. A market on UTC has none."""
+    if zone is None or zone.startswith("UTC"):
+        return None
+    return next((one for one in exchanges().values() if one.zone == zone), None)
+
+
+def largest_exchanges() -> list[Exchange]:
+    return [exchanges()[name] for name in _LARGEST]
