@@ -127,13 +127,16 @@ def _likely_zone(clock: Clock, instants: pd.DatetimeIndex) -> str:
     if np.count_nonzero(~in_session) < recent.normalize().nunique() / 3:
         return "UTC"  # it trades round the clock
 
-    def faults(zone: str) -> tuple[int, int]:
-        days = _shown_in(recent, zone).normalize()
+    def faults(zone: str) -> tuple[int, int, int]:
+        """Sessions cut in two, bars on weekends, and openings that summer time moves about."""
+        days = (local := _shown_in(recent, zone)).normalize()
         cuts = np.count_nonzero((days[1:] != days[:-1]) & in_session)
-        return int(cuts), int(np.count_nonzero(days.day_of_week > 4))
+        openings = pd.Series((local - days)[1:][~in_session]).value_counts()
+        return int(cuts), int(np.count_nonzero(days.day_of_week > 4)), -openings.max()
 
+    large = (exchange.zone for exchange in largest_exchanges())
     fixed = (f"UTC{hours:+03d}:00" for hours in sorted(range(-12, 15), key=abs) if hours)
-    return min((written, "UTC", *fixed), key=faults)
+    return min((written, "UTC", *large, *fixed), key=faults)
 
 
 def _zone_written(clock: Clock, instants: pd.DatetimeIndex) -> str:

@@ -134,7 +134,7 @@ def _quotes(ticker: str, history: History, last: pd.Timestamp | None, interval: 
         ticker,
         bars.index.to_numpy(),
         {role: bars[role].to_numpy(float) for role in bars},
-        events_applied=interval == "1d",
+        events_applied=True,
         zone=history.zone,
         currency=history.currency,
         kind="unsplit" if history.kind in _NEVER_SPLIT else "shares",

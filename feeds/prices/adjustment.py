@@ -1,11 +1,13 @@
 """Adjusting for splits and dividends, once."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError
+from feeds.intervals import Interval
 from feeds.options import Split
 from feeds.prices.events import PLAIN_SPLIT, dividend_corrections, missed_splits
 from feeds.prices.quotes import PRICES, Quotes, RepairLog, steps
@@ -13,6 +15,7 @@ from feeds.wording import when
 
 # What prices are, as a report's first line says it.
 WHOLE, SPLITS_ALONE = "with dividends", "without dividends"
+NONE_SHOWN = "without dividends (the adjusted close shows none)"
 AS_GIVEN = "as given, so without dividends unless the source added them"
 _DECISIVE_LOG_ODDS = 5
 
@@ -33,6 +36,8 @@ def adjusted(quotes: Quotes, splits: Sequence[Split], repairs: RepairLog) -> tup
         are_raw = (np.abs(misses) < np.abs(np.log(listed[rows])) / 2).any()
         hidden = ones if are_raw else listed
         if quotes.values.keys() & {"dividend", "gain"}:
+            is_paid = quotes.values.get("dividend", quotes.values.get("gain", 0)) > 0
+            shown = np.where(is_paid & (listed == 1), 1.0, shown)  # a step may look like a split's
             quoted = listed if are_raw else shown
             factor = factor / _later(
                 dividend_corrections(quotes, factor, quoted, _log_gaps(quotes), repairs)
@@ -65,12 +70,21 @@ def basis_of(quotes: Quotes, how: str) -> str:
     if how == "by the adjusted close":
         factor = quotes.values["factor"]
         has_dividends = (np.abs(np.log(steps(factor) / _splits_in(factor))) > 2e-4).any()
-        return WHOLE if has_dividends else SPLITS_ALONE
+        return WHOLE if has_dividends else NONE_SHOWN
     if quotes.kind == "adjusted":
         return "as adjusted by the source"
     if "dividend" in quotes.values:
         return WHOLE if not quotes.is_download or quotes.values["dividend"][0] >= 0 else AS_GIVEN
-    return AS_GIVEN if how == "none given" else SPLITS_ALONE
+    if how == "none given":
+        return AS_GIVEN
+    return NONE_SHOWN if "adj_close" in quotes.values else SPLITS_ALONE
+
+
+def basis_in_words(bases: Counter[str]) -> str:
+    """Beside tickers that pay, one whose adjusted close shows no dividend has paid none."""
+    if WHOLE in bases:
+        bases = bases + Counter({WHOLE: bases[NONE_SHOWN], NONE_SHOWN: -bases[NONE_SHOWN]})
+    return "; ".join(f"{n:,} {one}" if len(bases) > 1 else one for one, n in bases.most_common())
 
 
 def _vendor_factor(quotes: Quotes, repairs: RepairLog) -> np.ndarray | None:
@@ -121,7 +135,9 @@ def _from_events(
             f"{quotes.where(int(np.argmax(too_large)))} has a dividend above the price. Mend it."
         )
     drops = -np.log1p(-dividends / before)
-    if drops.any() and (spread := np.mean(np.abs(gaps[listed == 1])) * 2) > 0:
+    if Interval.of(quotes.stamps).is_intraday:  # yfinance adjusts those for splits alone
+        is_raw = True
+    elif drops.any() and (spread := np.mean(np.abs(gaps[listed == 1])) * 2) > 0:
         log_odds = (np.abs(gaps + np.log(shown)) - np.abs(gaps + np.log(shown) + drops)).sum()
         if abs(log_odds / spread) > _DECISIVE_LOG_ODDS:
             is_raw = bool(log_odds > 0)

@@ -66,11 +66,10 @@ def build_market(
     notes = [*prices.notes, *repairs.notes(), *(one.note for one in doubts)]
     if absent := [quotes.ticker for quotes in prices.quotes if quotes.ticker not in bars]:
         notes.append(f"Left out for having no bars in these dates: {some(absent)}.")
-    basis = "; ".join(f"{n:,} {one}" if len(bases) > 1 else one for one, n in bases.most_common())
     market = replace(_aligned(bars), source=prices.source, notes=tuple(notes), suspicions=doubts)
     is_joined = prices.quotes[0].is_download and Interval.of(market.index).is_intraday
     market = without_holes(
-        replace(market, basis=basis, timezone=zone),
+        replace(market, basis=adjustment.basis_in_words(bases), timezone=zone),
         span.first,
         {split.date.date() for split in splits if split.ratio == 1},
         "note" if allow_suspects else "cut" if is_joined else "stop",

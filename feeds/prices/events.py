@@ -69,12 +69,15 @@ def dividend_corrections(
     # A step may come a day early or late.
     taken = -np.expm1(-(all_steps[rows] + rest[rows - 1] + np.append(rest, 0)[rows + 1]))
     slack = np.maximum(4 * np.quantile(np.abs(rest), 0.9) + 5e-4, 0.2 * own)
-    usual_gap = np.sqrt(np.mean(np.square(np.clip(gaps, -0.1, 0.1))))
+    usual_gap = _spread(gaps, rows)
 
     is_huge = (own > _HUGE_DIVIDEND) & (falls < own / 4)
     tiny = own < _TINY_DIVIDEND
-    is_tiny = tiny.sum() >= 3 and falls[tiny].mean() > max(
-        50 * own[tiny].mean(), 3 * usual_gap / np.sqrt(tiny.sum())
+    moves = np.log(steps(quotes.values["close"]) * shown)
+    is_tiny = tiny.sum() >= 3 and any(
+        -changes[rows[tiny]].mean()
+        > max(50 * own[tiny].mean(), 3 * _spread(changes, rows) / np.sqrt(tiny.sum()))
+        for changes in (gaps, moves)
     )
     own = own * np.where(is_huge, 0.01, np.where(tiny & is_tiny, 100, 1))
     disputed = np.abs(taken - own) > np.where(is_huge, 0.05, slack)
@@ -101,6 +104,11 @@ def dividend_corrections(
     sentence = "Mended the adjusted close, which was wrong for {}"
     repairs.add(sentence, quotes, corrections != 1, "dividend")
     return corrections
+
+
+def _spread(changes: np.ndarray, events: np.ndarray) -> float:
+    """The standard deviation on other days, by a measure that a few leaps do not sway."""
+    return 1.25 * float(np.mean(np.abs(np.delete(changes, events))))
 
 
 def _listed(quotes: Quotes) -> np.ndarray:

@@ -41,6 +41,12 @@ def prices_in(table: Table, ticker: str) -> Prices:
             "Name it with --columns date=NAME, and give its form with --date-format."
         )
     prices = Prices(table.name, [], list(table.notes), dict(table.understood))
+    if not find_roles(frame).keys() & {"close", "adj_close"} and _has_losses(frame):
+        raise NotPricesError(
+            f"{table.name} has many figures below zero, and no closing price among {some(frame)}. "
+            "If it holds returns, add --returns percent or fraction; or else name the close with "
+            "--columns close=NAME."
+        )
     by_ticker = _columns_by_ticker(frame) or _wide_closes(table)
     if by_ticker:
         prices.quotes = [_listed(_quotes(table, name, roles)) for name, roles in by_ticker.items()]
@@ -155,7 +161,6 @@ def _named_roles(table: Table) -> Roles:
         raise error(
             f"{table.name} has no closing price among {some(frame) or 'its columns'}. "
             f"Name it with --columns close=NAME, or name them all with {_EXAMPLE}."
-            + " If it holds returns, add --returns percent or fraction." * _has_losses(frame)
             + ("" if "".join(frame).isascii() else " If they look garbled, save the file as UTF-8.")
         )
     if "volume" in roles and {roles["volume"], roles["close"]} <= set(figures):
@@ -167,7 +172,7 @@ def _named_roles(table: Table) -> Roles:
 
 
 def _has_losses(frame: pd.DataFrame) -> bool:
-    return bool((frame[_figures(frame)] < 0).mean().gt(0.2).any())
+    return bool((frame[_figures(frame)][:1000] < 0).mean().gt(0.2).mean() > 0.5)
 
 
 def _with_currency(quotes: Quotes, codes: pd.Series) -> Quotes:

@@ -67,12 +67,13 @@ def _as_csv(rows: Iterable[Any], check_size: Callable[[int], None]) -> bytes:
 def sections(text: bytes, kind: str) -> list[Part]:
     """Tables under one another, each after an empty line and a title, with the same header."""
     header = _SECTION_HEADER.search(text, 0, 5000)
-    if not header or text.find(b"\n" + header[0], header.end()) < 0:
+    opening = header[0][:12] if header else b""  # later ones may spell a name differently
+    if not header or text.find(b"\n" + opening, header.end()) < 0:
         return [Part(text, kind)]
-    titled = rb"\n[ ,]*\n(?:[^\n]*\n){0,3}?([^\n]*)\n" + re.escape(header[0])
+    titled = rb"\n[ ,]*\n(?:[^\n]*\n){0,3}?([^\n]*)\n" + re.escape(opening)
     later = list(re.compile(titled).finditer(text, header.end()))
     above = text[: header.start()].rstrip(b"\n").rpartition(b"\n")[2]
-    starts = [0, *(found.end() - len(header[0]) for found in later)]
+    starts = [0, *(found.end() - len(opening) for found in later)]
     stops = [*(found.start() for found in later), len(text)]
     parts = []
     for start, stop, words in zip(starts, stops, [above, *(one[1] for one in later)], strict=True):

@@ -51,6 +51,11 @@ def test_daily_files_need_no_flags(real_data, name):
     np.testing.assert_allclose(load_market(path).close[:, 0], raw.get("Adj Close", raw.Close))
 
 
+def test_intraday_bars_from_yfinance_get_their_dividend(real_data):
+    market = load_market(real_data / "intraday/SPY_1min.csv")
+    assert market.close[0, 0] == pytest.approx(316.54 * (1 - 1.57 / 320.9), rel=1e-4)
+
+
 def test_the_index_has_no_true_opens_before_2006(real_data):
     market = load_market(real_data / "daily/GSPC.csv")
     true_open = pd.Series(market.true_open[:, 0], market.index)

@@ -50,7 +50,7 @@ def test_the_same_instants_in_any_zones_give_the_same_result(session, seed):
         return figures, run.market.extra_columns.to_numpy(), daily.close
 
     for first, second in zip(results(), results(), strict=True):
-        np.testing.assert_allclose(first, second, rtol=1e-4)
+        np.testing.assert_allclose(first, second, rtol=1e-9)
 
 
 @pytest.mark.parametrize("zone", ZONES)
