@@ -363,11 +363,9 @@ def test_impact_by_hand():
 
 def test_industry_momentum_is_an_edge(real_data):
     path = real_data / "french/49_Industry_Portfolios.CSV.gz"
-    percent = pd.read_csv(path, skiprows=1, nrows=1160, index_col=0).loc[196907:]
-    percent.index = pd.to_datetime(percent.index.astype(str), format="%Y%m") + pd.offsets.MonthEnd()
-    prices = 100 * (1 + percent.rename(columns=str.strip) / 100).cumprod()
     params = {"lookback": 12, "skip": 0, "top": 10, "every": 1}
-    result = backtest("momentum_rank", prices, params=params, members="all", engine="compiled")
+    options = {"returns": "percent", "members": "all", "start": "1970", "engine": "compiled"}
+    result = backtest("momentum_rank", path, params=params, **options)
     assert (result.verdict, len(result.data.tickers)) == ("edge", 49)
     assert result.luck.selection_gain > 0.03
 
