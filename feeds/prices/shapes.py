@@ -23,6 +23,7 @@ _BAR_ROLES = (*PRICES, "volume")
 _EVENTS = ("dividend", "split", "gain", "ret")
 _NUMERIC_ROLES = (*_BAR_ROLES, *(f"adj_{role}" for role in _BAR_ROLES), *_EVENTS)
 _SIGNED = ("prc", "dlyprc", "mthprc", "curprc")  # CRSP's minus marks a quote; Kiwoom's a fall
+_CURRENCY_SIGNS = {"GBp": "GBX", "p": "GBX", "£": "GBP", "€": "EUR", "US$": "USD"}
 _KRAKEN_FIGURES, _BINANCE_FIGURES = 6, 11
 _EXAMPLE = "--columns date,open,high,low,close,volume (in the file's order, with - to skip one)"
 
@@ -176,10 +177,11 @@ def _has_losses(frame: pd.DataFrame) -> bool:
 
 
 def _with_currency(quotes: Quotes, codes: pd.Series) -> Quotes:
-    own = tidy(codes[codes.index.isin(quotes.lines)]).dropna().unique()
+    written = tidy(pd.Series(codes[codes.index.isin(quotes.lines)].unique())).dropna()
+    own = written.str.rstrip(".").replace(_CURRENCY_SIGNS).str.upper().unique()
     if len(own) > 1:
         raise InputError(f"{quotes.ticker} has prices in {some(own)}. Keep the rows of one.")
-    is_code = len(own) and re.fullmatch("[A-Za-z]{3}", own[0])
+    is_code = len(own) and re.fullmatch("[A-Z]{3}", own[0])
     return replace(quotes, currency=own[0]) if is_code else quotes
 
 

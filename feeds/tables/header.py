@@ -79,7 +79,7 @@ def _first_with_figures(rows: list[list[str]], kinds: np.ndarray) -> int | None:
     fits: np.ndarray = (kinds[:, anchor] == (_DATE if is_date.any() else _NUMBER)) & (
         numeric >= wordy
     )
-    named = [n for n, row in enumerate(rows) if not has_figures[n] and _known_names(row) > 1]
+    named = [n for n, row in enumerate(rows) if not has_figures[n] and _is_header(row)]
     if named and fits[named[0] :].sum() > fits[: named[0]].sum():
         fits[: named[0]] = False  # a title may hold a date or a number
     if not fits.any():
@@ -95,6 +95,10 @@ def _first_with_figures(rows: list[list[str]], kinds: np.ndarray) -> int | None:
             break
         first -= 1
     return first
+
+
+def _is_header(row: list[str]) -> bool:
+    return _known_names(row) > 1 or (sum(map(bool, row)) > 1 and role_of(row[0]) == "date")
 
 
 def _known_names(row: list[str]) -> int:

@@ -16,7 +16,9 @@ def read_names(path: str) -> list[str]:
     except InputError as error:
         raise InputError(f"Cannot read the list @{path}: {error}") from None
     text = content.decode() if isinstance(content, bytes) else ""
-    lines = [line for line in re.sub(r"(?m)^#.*|^sep=.$", "", text).splitlines() if line.strip()]
+    lines = [
+        line for line in re.sub(r"(?m)^(#|```).*|^sep=.$", "", text).splitlines() if line.strip()
+    ]
     rows = list(csv.reader(lines, delimiter=max(",;\t", key="".join(lines[:1]).count)))
     for at, row in enumerate(rows[:5]):
         heading = find_roles(row).get("ticker", [""])[0]

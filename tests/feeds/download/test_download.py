@@ -313,7 +313,7 @@ def test_a_cache_of_format_1_opens_whole_and_is_brought_up_to_date(yahoo):
     np.testing.assert_allclose(daily.close[:, 0], CLOSES * np.repeat([0.98, 1], 20))
     assert load_market("DEMO.L", offline=True).close[0, 0] == pytest.approx(1)
     assert len(load_market("DEMO", interval="30m", offline=True)) == 39
-    with pytest.raises(InputError, match="fear is not known.*download it again"):
+    with pytest.raises(InputError, match=r"fear is not known.*download it again"):
         load_market("DEMO", interval="30m", extra="fear=^FEAR", offline=True)
     later = pd.Series(126.0 + np.arange(39), sessions("2024-01-04", 3))
     yahoo.serve("DEMO", later)

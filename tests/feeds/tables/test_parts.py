@@ -124,3 +124,8 @@ def test_kenneth_frenchs_own_files(real_data, name, skip):
 def test_a_list_of_tickers(text, encoding):
     Path("list").write_text(text, encoding)
     assert parse_names("@list") == ["MSFT", "BRK-B"]
+
+
+def test_a_dated_remark_above_a_wide_table_is_no_row():
+    Path("r.csv").write_text("# Made: 2016-01-22\ndate,Food,Soda\n2020-01-31,1,2\n2020-02-29,3,4\n")
+    assert load_market("r.csv", returns="percent").tickers == ("Food", "Soda")
