@@ -85,10 +85,10 @@ def exchanges() -> dict[str, Exchange]:
 def exchange_named(code: str) -> Exchange:
     from exchange_calendars import get_calendar_names, resolve_alias
 
-    if code.upper() not in (names := get_calendar_names()):
+    if code.upper() not in (names := {name.upper(): name for name in get_calendar_names()}):
         hint = did_you_mean(code, names) or " Give an exchange's code, such as XNYS or XLON."
         raise InputError(f"--calendar {code[:20]!r} is not known.{hint}")
-    return exchanges()[resolve_alias(code.upper())]
+    return exchanges()[resolve_alias(names[code.upper()])]
 
 
 def exchange_in(zone: str | None) -> Exchange | None:

@@ -12,6 +12,7 @@ from feeds.errors import InputError
 from feeds.intervals import DAY, Interval
 from feeds.market import Market
 from feeds.options import for_each_name, match_names
+from feeds.periods import period_ends
 from feeds.prices.quotes import PRICES, Quotes
 from feeds.settings import DataOptions
 from feeds.wording import some, when
@@ -35,7 +36,9 @@ def in_one_currency(
     may_mix: bool,
 ) -> Market:
     """`load` reads a rate from a ticker or a file. With `may_mix`, only --currency converts."""
-    told = {name: _checked(code) for name, code in for_each_name(options.currency).items()}
+    given, others = for_each_name(options.currency), options.names_beside_the_prices()
+    others -= {one.ticker.upper() for one in quotes}
+    told = {name: _checked(code) for name, code in given.items() if code and name not in others}
     usual, by_ticker = told.pop("", None), {one.ticker: one for one in quotes}
     names = match_names(told, by_ticker, "--currency", market.source)
     told = dict(zip(names, told.values(), strict=True))
@@ -67,7 +70,8 @@ def in_one_currency(
     scale_by_cell = np.column_stack([scales[str(code)] for code in codes])
     if (unrated := np.isnan(scale_by_cell) & market.has_bar).any():
         last = market.index[unrated.any(axis=1)][-1]
-        notes.append(f"Left out the bars up to {when(last)} for which there is no rate.")
+        scale_by_cell[np.ix_(market.index <= last, unrated.any(axis=0))] = np.nan
+        notes.append(f"Left out the bars to be converted up to {when(last)}, for want of rates.")
     arrays: Any = {name: getattr(market, name) * scale_by_cell for name in PRICES}
     converted = replace(market, **arrays, currency=wanted, notes=(*market.notes, *notes))
     return converted.select(market.tickers)
@@ -90,7 +94,7 @@ def _currency_of(quotes: Quotes) -> str | None:
 def _rates(
     pair: str, index: pd.DatetimeIndex, options: DataOptions, load: Callable[..., Market], who: str
 ) -> np.ndarray:
-    """NaN before the first rate. An intraday bar gets the day before's: the latest known."""
+    """NaN where there is none. An intraday bar gets the day before's: the latest known."""
     files, inverse = for_each_name(options.fx), pair[3:] + pair[:3]
     power = -1 if inverse in files and pair not in files else 1
     try:
@@ -101,10 +105,12 @@ def _rates(
             f"Give them with --fx {pair}=FILE. {error}"
         ) from None
     rates = rates.groupby(rates.index.normalize()).last() ** power
+    period = Interval.of(rates.index)
+    rates, oldest = rates.set_axis(period_ends(rates.index, period)), period.length + _OLDEST_RATE
     days = index.normalize() - DAY * int(Interval.of(index).is_intraday)
-    if not rates.index[0] < days[-1] <= rates.index[-1] + _OLDEST_RATE:
+    if not rates.index[0] < days[-1] <= rates.index[-1] + oldest:
         raise InputError(
             f"The rates for {pair} run from {when(rates.index[0])} to {when(rates.index[-1])}, but "
             f"the bars end on {when(index[-1])}. Use another --end, or give --fx {pair}=FILE."
         )
-    return rates.reindex(days, method="ffill").to_numpy()
+    return rates.reindex(days, method="ffill", tolerance=oldest).to_numpy()

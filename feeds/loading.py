@@ -9,7 +9,7 @@ from feeds.errors import InputError
 from feeds.intervals import Interval, resample
 from feeds.market import Market
 from feeds.members import with_members
-from feeds.options import Span, parse_names, parse_splits
+from feeds.options import Span, for_each_name, match_names, parse_names, parse_splits
 from feeds.outside import load_extra, parse_extras
 from feeds.prices.building import build_market
 from feeds.settings import DataOptions, taking
@@ -46,6 +46,9 @@ def read_market(data: Any, options: DataOptions, allow_suspects: bool = False) -
     else:
         parse_splits(options.split)  # a mistake in it need not wait for a download
         prices = gather(data, options, span, wanted)
+        known = [*(one.ticker for one in prices.quotes), *(spec.name for spec in specs)]
+        named = for_each_name(options.timezone).keys() - {"", *options.names_beside_the_prices()}
+        match_names(named, known, "--timezone", "the tickers and outside series")
         market = build_market(prices, span, options, allow_suspects)
         market = replace(market, understood=tuple(prices.understood.items()))
         rates = partial(_rates, options)
@@ -75,7 +78,10 @@ def on_the_clock_of(market: Market, main: Market) -> Market:
 def _rates(options: DataOptions, source: Any) -> Market:
     def read(form: str | None) -> Market:
         reading = DataOptions(offline=options.offline, date_format=form, adjusted=True)
-        return build_market(gather(source, reading, Span(), None), Span(), reading)
+        market = build_market(gather(source, reading, Span(), None), Span(), reading, True)
+        for suspicion in market.suspicions:
+            raise InputError(f"{suspicion.note} Mend them.")
+        return market
 
     return options.with_dates_settled(read)
 

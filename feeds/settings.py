@@ -126,6 +126,10 @@ class DataOptions(Options):
     currency: Any = option((), "The account's currency, or a ticker's.", "[TICKER=]CODE...")
     fx: Any = option((), "Exchange rates, in place of Yahoo's.", "GBPUSD=FILE...")
 
+    def names_beside_the_prices(self) -> set[str]:
+        """Of the series that are loaded apart, which `timezone` and `currency` may name too."""
+        return set()
+
     def with_dates_settled(self, read: Callable[[str | None], Read]) -> Read:
         """Read a file beside the prices. `date_format` may be for them alone: it comes second."""
         try:

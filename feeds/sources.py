@@ -22,6 +22,7 @@ from feeds.prices.returns import returns_in
 from feeds.prices.shapes import NotPricesError, prices_in
 from feeds.settings import DataOptions
 from feeds.tables.files import SUFFIXES, is_dataset
+from feeds.tables.names import role_of
 from feeds.tables.parts import Part
 from feeds.tables.table import existing_path, opened, read_part
 from feeds.wording import counted, printable, some
@@ -70,13 +71,20 @@ def _read(options: DataOptions, source: Any, ticker: str) -> Prices:
     label, parts = opened(source, options.table)
     if len(parts) == 1 or not parts[0].kind.startswith("workbook"):
         return prices_of(parts, ticker)
-    sheets, skipped, book = {}, [], label
+    by_role = {role_of(part.title): part for part in parts}
+    if len(by_role.keys() - {None}) > 1 and (
+        closes := by_role.get("adj_close", by_role.get("close"))
+    ):
+        prices = prices_of([closes], ticker)  # a sheet for each field
+        prices.notes.append(f"Read the sheet {printable(closes.title)!r} alone.")
+        return prices
+    sheets, skipped, book, largest = {}, [], label, max(len(part.content) for part in parts)
     for part in sorted(parts, key=lambda part: part.title):
         label, title = f"{book}, sheet {printable(part.title)}", printable(part.title)
         try:
             sheets[title] = prices_of([part], title)
         except InputError as error:
-            is_small = 10 * len(part.content) < len(parts[0].content)
+            is_small = 10 * len(part.content) < largest
             if not (isinstance(error, NotPricesError) or is_small):
                 raise InputError(f"{error} To read one sheet alone, add --table NAME.") from None
             skipped.append(title)
@@ -90,7 +98,13 @@ def _read(options: DataOptions, source: Any, ticker: str) -> Prices:
     for title, sheet in sheets.items():
         if is_one_series and [one.ticker for one in sheet.quotes] == [title]:
             sheet.quotes = [replace(sheet.quotes[0], ticker=ticker)]
-    prices = _together(book, list(sheets.values()))
+    tickers = [one.ticker for sheet in sheets.values() for one in sheet.quotes]
+    follow = all(one[1] < other[0] for one, other in pairwise(spans))
+    if len(set(tickers)) < len(tickers) and not follow:
+        raise InputError(
+            f"The sheets {some(sheets)} of {book} hold the same tickers. Pick one with --table."
+        )
+    prices = _together(book, list(sheets.values()), is_one_file=True)
     prices.notes += [f"Found no prices in the sheets {some(skipped)}."] * bool(skipped)
     return prices
 
@@ -176,7 +190,7 @@ def _folder(
     return _together(source, parts)
 
 
-def _together(source: str, parts: list[Prices]) -> Prices:
+def _together(source: str, parts: list[Prices], is_one_file: bool = False) -> Prices:
     by_ticker: dict[str, list[Quotes]] = {}
     for quotes in (quotes for part in parts for quotes in part.quotes):
         by_ticker.setdefault(quotes.ticker.upper(), []).append(quotes)
@@ -187,16 +201,20 @@ def _together(source: str, parts: list[Prices]) -> Prices:
     understood = {"files": f"{len(read):,}, of which the first is {read[0].source}"} if read else {}
     understood |= read[0].understood if read else {}
     return Prices(
-        source, [_joined(pieces, source) for pieces in by_ticker.values()], notes, understood
+        source,
+        [_joined(pieces, source, is_one_file) for pieces in by_ticker.values()],
+        notes,
+        understood,
     )
 
 
-def _joined(pieces: list[Quotes], source: str) -> Quotes:
+def _joined(pieces: list[Quotes], source: str, is_one_file: bool) -> Quotes:
     """One ticker's rows from several files, as in a folder with a file for each year."""
     first = pieces[0]
     if len(pieces) == 1 or not all(piece.values for piece in pieces):
         return min(pieces, key=len)
-    if "adj_close" in first.values or any(p.values.keys() != first.values.keys() for p in pieces):
+    is_rescaled = "adj_close" in first.values and not is_one_file
+    if is_rescaled or any(p.values.keys() != first.values.keys() for p in pieces):
         raise InputError(
             f"{len(pieces)} files in {source} hold {first.ticker}, perhaps adjusted differently. "
             "Keep one, or join them."

@@ -32,7 +32,7 @@ class Clock:
             return self
         zones = for_each_name(options.timezone)
         zone = zones.get(self.name.upper()) or (None if self.is_download else zones.get(""))
-        return replace(self, zone=zone and checked_zone(zone))
+        return replace(self, zone=checked_zone(zone) if zone else None)
 
     def instants(self) -> pd.DatetimeIndex | None:
         if self.offsets is not None:
@@ -85,13 +85,16 @@ def stamps_on(clock: Clock, main: Clock) -> pd.DatetimeIndex:
     slack = max(Interval.of(one.stamps).length for one in (clock, main))
     early, late = own.first - others.first, own.last - others.last
     is_unzoned = clock.instants() is None
-    if max(abs(early), abs(late)) < max(slack, HOUR / 2) and (is_unzoned or _has_nights(own)):
+    is_alike = max(abs(early), abs(late)) < max(slack, HOUR / 2)
+    if is_alike and (_has_nights(own) or (is_unzoned and _same_week(clock.stamps, main.stamps))):
         return clock.stamps
     instants, zone = clock.guessed().instants(), main.guessed().zone
     if instants is not None and zone:
         return _shown_in(instants, zone)
     is_shifted = abs(early - late) <= slack and abs(early) > HOUR / 2
-    is_within = clock.stamps[-_SAMPLED_BARS:].isin(main.stamps).mean() > 0.95
+    is_within = (
+        _has_nights(others) and clock.stamps[-_SAMPLED_BARS:].isin(main.stamps).mean() > 0.95
+    )
     in_files = not (clock.is_download or main.is_download or main.zone)
     if is_unzoned and (is_within or (in_files and not is_shifted)):
         return clock.stamps
@@ -110,6 +113,13 @@ def _shown_in(instants: pd.DatetimeIndex, zone: str) -> pd.DatetimeIndex:
 
 def _has_nights(hours: Hours) -> bool:
     return hours.last - hours.first < DAY - _SHORTEST_NIGHT
+
+
+def _same_week(*stamps: pd.DatetimeIndex) -> bool:
+    """Whether two series that trade all night rest in the same hours of the week."""
+    week = [one[one > one[-1] - 60 * DAY] for one in stamps]
+    one, other = (set(part.day_of_week * 24 + part.hour) for part in week)
+    return min(part[-1] - part[0] for part in week) < 7 * DAY or len(one ^ other) <= 2
 
 
 def _likely_zone(clock: Clock, instants: pd.DatetimeIndex) -> str:

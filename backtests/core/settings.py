@@ -1,5 +1,6 @@
 """The options of a run, declared once for Python keywords, command-line flags and the record."""
 
+from pathlib import Path
 from typing import Any, Literal
 
 from feeds.settings import DataOptions, option
@@ -28,6 +29,10 @@ class Settings(AccountSettings):
     engine: Literal["backtrader", "compiled"] | None = option(None, "backtrader or compiled.", "E")
     jobs: int | None = option(None, "Cores to use; all by default.", "N", ge=1, le=1024)
     scheduler: str | None = option(None, "Rerun on this Dask cluster.", "ADDRESS")
+
+    def names_beside_the_prices(self) -> set[str]:
+        name = Path(self.benchmark).name if isinstance(self.benchmark, str | Path) else ""
+        return {name.upper(), name.upper().rpartition(".")[0]} - {""}
 
 
 class SweepSettings(Settings):

@@ -32,8 +32,10 @@ from backtests.running.preparation import prepare
 from backtests.store.tries import Configuration, configuration_of, remember, tried_on, tuning_of
 from backtests.workers import Workers
 from feeds.errors import InputError
+from feeds.intervals import Interval
 from feeds.loading import load_market, on_the_clock_of
 from feeds.market import Market
+from feeds.options import for_each_name
 from signals.explanation import Explanation, explain_walk
 
 MOST_EXPLAINED_TICKERS = 20
@@ -211,16 +213,22 @@ def period_of(window: Window) -> Period:
 def _benchmark(settings: Settings, window: Window) -> tuple[Benchmark, np.ndarray]:
     """Holding something else through the window, valued on the strategy's own dates."""
     first, last = window.index[0], window.index[-1]
-    reading = {"end": last, "interval": settings.interval, "offline": settings.offline}
-    reading |= {
-        "currency": window.market.currency,
-        "fx": settings.fx,
-        "timezone": settings.timezone,
+    names, currency = {"", *settings.names_beside_the_prices()}, window.market.currency
+    zones, codes = (
+        {name: value for name, value in for_each_name(given).items() if name in names}
+        for given in (settings.timezone, settings.currency)
+    )
+    reading = {
+        "end": None if Interval.of(window.index).is_intraday else last,  # its clock may be another
+        "timezone": zones,
+        "currency": codes | ({"": currency} if currency else {}),
+        **{name: getattr(settings, name) for name in ("interval", "offline", "fx")},
     }
     other = settings.with_dates_settled(
         lambda form: load_market(settings.benchmark, date_format=form, **reading)
     )
     other, name = on_the_clock_of(other, window.market), ", ".join(other.tickers[:3])
+    other = other.head(max(int(other.index.searchsorted(last, side="right")), 1))
     slack = max(pd.Timedelta(days=7), 2 * (last - first) / len(window))
     start = int(other.index.searchsorted(first, side="right")) - 1
     if start < 0 or start >= len(other) - 1 or other.index[-1] < last - slack:

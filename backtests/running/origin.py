@@ -34,6 +34,7 @@ _LIBRARIES = (
 )
 _WITHOUT_EFFECT = ("jobs", "scheduler", "offline")
 _PLAIN = (str, int, float, bool, os.PathLike, date)
+_REPEATED = [name for name, one in Settings.model_fields.items() if str(one.title).endswith("...")]
 _NAMING_FILES = ("extra", "members", "benchmark", "cash_rate", "fx")
 
 
@@ -112,7 +113,7 @@ def _as_typed(name: str, value: Any) -> Any:
         return stamp(value)
     if not isinstance(value, list | tuple):
         return plain(value)
-    return plain(value) if name in ("params", "extra", "split") else ",".join(map(str, value))
+    return plain(value) if name in _REPEATED else ",".join(map(str, value))
 
 
 def _text(value: Any) -> str:

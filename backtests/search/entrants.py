@@ -11,7 +11,7 @@ from backtests.core.settings import Settings
 from backtests.core.text import counted
 from backtests.running.preparation import market_for, params_in
 from feeds.market import Market
-from feeds.options import parse_names
+from feeds.options import for_each_name, parse_names
 from strategies.core.plugins.discovery import load_plugin
 from strategies.core.plugins.plugin import Plugin
 
@@ -138,7 +138,16 @@ def for_ticker(settings: Settings, ticker: str) -> Settings:
         for split in splits
         if ":" not in split or split.upper().startswith(f"{ticker.upper()}:")
     ]
-    return settings.but(ticker=ticker, exclude=(), split=own)
+    others = {name.upper() for name in parse_names(settings.ticker)} - {ticker.upper()}
+    timezone, currency = (
+        [
+            f"{name}={one}".lstrip("=")
+            for name, one in for_each_name(given).items()
+            if name not in others
+        ]
+        for given in (settings.timezone, settings.currency)
+    )
+    return settings.but(ticker=ticker, exclude=(), split=own, timezone=timezone, currency=currency)
 
 
 def unused(name: str, taken: Iterable[str], suffix: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError
-from feeds.intervals import Interval
+from feeds.intervals import DAY, Interval
 from feeds.options import Split
 from feeds.prices.events import PLAIN_SPLIT, dividend_corrections, missed_splits
 from feeds.prices.quotes import PRICES, Quotes, RepairLog, steps
@@ -35,9 +35,11 @@ def adjusted(quotes: Quotes, splits: Sequence[Split], repairs: RepairLog) -> tup
         misses = np.log(factor[rows] / factor[rows - 1] / listed[rows])
         are_raw = (np.abs(misses) < np.abs(np.log(listed[rows])) / 2).any()
         hidden = ones if are_raw else listed
-        if quotes.values.keys() & {"dividend", "gain"}:
-            is_paid = quotes.values.get("dividend", quotes.values.get("gain", 0)) > 0
-            shown = np.where(is_paid & (listed == 1), 1.0, shown)  # a step may look like a split's
+        paid = quotes.values.get("dividend", quotes.values.get("gain"))
+        # Inside a longer bar, no move shows what a dividend did.
+        if paid is not None and Interval.of(quotes.stamps).length == DAY:
+            is_large = paid > 0.1 * quotes.values["close"]  # its step may look like a split's
+            shown = np.where(is_large & (listed == 1), 1.0, shown)
             quoted = listed if are_raw else shown
             factor = factor / _later(
                 dividend_corrections(quotes, factor, quoted, _log_gaps(quotes), repairs)
@@ -48,9 +50,9 @@ def adjusted(quotes: Quotes, splits: Sequence[Split], repairs: RepairLog) -> tup
     if (told != 1).any():
         factor, shown = factor / _later(told), shown * told
     unadjusted = _later(hidden) / factor
-    if (listed != 1).any() and (
-        (missed := missed_splits(quotes, factor, listed, repairs)) != 1
-    ).any():
+    if (hidden != 1).any():
+        real = [int(quotes.stamps.searchsorted(one.date.to_datetime64())) for one in splits]
+        missed = missed_splits(quotes, factor, hidden, real, repairs)
         factor, shown = factor / _later(missed), shown * missed
 
     values = {"factor": factor, "unadjusted": unadjusted}
@@ -162,7 +164,7 @@ def _told_ratios(
     for split in splits:
         row = int(np.searchsorted(quotes.stamps, split.date.to_datetime64()))
         flag = f"--split {when(split.date)}={split.ratio:g}"
-        if not 0 < row < len(quotes):
+        if not (split.ratio != 1) <= row < len(quotes):
             dates = f"{when(quotes.stamps[0])} to {when(quotes.stamps[-1])}"
             raise InputError(f"{flag} is outside the bars of {quotes.ticker}, {dates}.")
         size = np.log(split.ratio)

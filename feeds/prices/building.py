@@ -35,6 +35,8 @@ def build_market(
     repairs, methods, bases = RepairLog(len(prices.quotes)), Counter[str](), Counter[str]()
     splits = parse_splits(options.split)
     told, zone = _splits_by_ticker(splits, prices), _on_one_clock(prices, options)
+    if not allow_suspects:
+        _check_bar_lengths(prices)
     bars, suspects = {}, list[Suspect]()
     for raw in prices.quotes:
         quotes = usable_rows(raw, span, repairs)
@@ -105,6 +107,22 @@ def _on_one_clock(prices: Prices, options: DataOptions) -> str | None:
             quotes if is_sorted else quotes.take(quotes.stamps.argsort(kind="stable"))
         )
     return main.zone if main else None
+
+
+def _check_bar_lengths(prices: Prices) -> None:
+    """A longer bar is dated before its close, and would show the shorter ones their future."""
+    lengths = {}
+    for quotes in prices.quotes if len(prices.quotes) > 1 else ():
+        length, gaps = Interval.of(quotes.stamps), np.diff(quotes.stamps[:200])
+        usual = length.length.to_timedelta64()
+        if len(gaps) > 10 and np.mean(np.abs(gaps / usual - 1) < 0.1) > 0.7:  # not just thin trade
+            lengths[length] = quotes.ticker
+    if len(lengths) > 1:
+        found = some(f"{ticker} has {length} bars" for length, ticker in sorted(lengths.items()))
+        raise InputError(
+            f"In {prices.source}, {found}. Keep one kind with --ticker or --exclude, and give any "
+            "other as --extra."
+        )
 
 
 def clock_of(quotes: Quotes) -> Clock:

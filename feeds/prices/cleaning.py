@@ -6,8 +6,7 @@ import pandas as pd
 from feeds.errors import InputError
 from feeds.intervals import DAY
 from feeds.options import Span
-from feeds.prices.quotes import PRICES, Quotes, RepairLog, steps
-from feeds.prices.suspects import is_heavily_traded
+from feeds.prices.quotes import PRICES, Quotes, RepairLog, is_heavily_traded, steps
 
 _STRAY_OPEN, _STRAY_EXTREME = 2, 4  # times beyond the other prices, whatever the volatility
 _SMALLEST_STRAY = 1.05

@@ -3,7 +3,7 @@
 import numpy as np
 
 from feeds.errors import InputError
-from feeds.prices.quotes import PRICES, Quotes, RepairLog, steps
+from feeds.prices.quotes import PRICES, Quotes, RepairLog, is_heavily_traded, steps
 
 PLAIN_SPLIT = np.log(1.2)  # a smaller one cannot be told from an ordinary gap
 SPLIT_REACH_BARS = 30
@@ -30,16 +30,22 @@ def in_one_unit(quotes: Quotes, repairs: RepairLog) -> Quotes:
 
 
 def missed_splits(
-    quotes: Quotes, factor: np.ndarray, listed: np.ndarray, repairs: RepairLog
+    quotes: Quotes, factor: np.ndarray, listed: np.ndarray, real: list[int], repairs: RepairLog
 ) -> np.ndarray:
-    """The ratio of each jump that a listed split left: dated wrongly, or applied twice."""
+    """The ratio of each jump that a listed split left: dated wrongly, or applied twice.
+
+    The moves on the rows in `real` are vouched for, and heavy trading vouches for any.
+    """
     ratios, moves = np.ones(len(quotes)), np.log(steps(quotes.values["close"] * factor))
+    volume = np.nan_to_num(quotes.values.get("volume", 0 * moves))
     for row in np.flatnonzero(np.abs(np.log(listed)) >= PLAIN_SPLIT).tolist():
         size, first = abs(np.log(listed[row])), max(row - SPLIT_REACH_BARS, 0)
         near = np.abs(moves[first : row + SPLIT_REACH_BARS])
         at = int(near.argmax())
         # No news is as large as a large split, so that may come on top of a bad day.
         slack = size / 3 if size > np.log(4) else size / 10
+        if first + at in real or is_heavily_traded(volume, first + at, np.exp(moves[first + at])):
+            continue
         if abs(near[at] - size) < slack and near[at] > 2 * np.delete(near, at).max(initial=0):
             ratios[first + at] = np.exp(-np.sign(moves[first + at]) * size)
             moves[first + at] += np.log(ratios[first + at])
@@ -71,6 +77,16 @@ def dividend_corrections(
     slack = np.maximum(4 * np.quantile(np.abs(rest), 0.9) + 5e-4, 0.2 * own)
     usual_gap = _spread(gaps, rows)
 
+    # Some vendors restate dividends for later splits, and not prices; or the reverse.
+    listed = quotes.values.get("split", shown)
+    later = np.append(np.cumprod(np.where(listed > 0, listed, shown)[:0:-1])[::-1], 1)[rows]
+    for restated in (own * later, own / later):
+        own = np.where(np.abs(taken / restated - 1) < 0.2, restated, own)
+    # Others list them on the day when they are paid, and so have their steps elsewhere.
+    elsewhere = rest.sum() - (rest[rows - 1] + np.append(rest, 0)[rows + 1]).sum()
+    if np.mean(np.abs(taken) < own / 10) > 0.5 and elsewhere > own.sum() / 2:
+        return corrections
+
     is_huge = (own > _HUGE_DIVIDEND) & (falls < own / 4)
     tiny = own < _TINY_DIVIDEND
     moves = np.log(steps(quotes.values["close"]) * shown)
@@ -89,10 +105,7 @@ def dividend_corrections(
     mended = is_missed | is_twice | (is_plain & (np.abs(falls - own) < np.abs(falls - taken)))
     mended &= own < 1
 
-    # Some vendors restate dividends for later splits, and not prices; or the reverse.
-    later = np.append(np.cumprod(np.maximum(shown, _listed(quotes))[:0:-1])[::-1], 1)[rows]
-    restated = (np.abs(taken / own / np.stack([later, 1 / later]) - 1) < 0.2).any(axis=0)
-    unexplained = disputed & ~(mended | is_plain | restated | (np.abs(taken - twice[1]) < slack))
+    unexplained = disputed & ~(mended | is_plain | (np.abs(taken - twice[1]) < slack))
     if not quotes.is_download and abs((taken - own)[unexplained].sum()) > _TOLERATED:
         first = int(unexplained.argmax())
         raise InputError(
@@ -109,7 +122,3 @@ def dividend_corrections(
 def _spread(changes: np.ndarray, events: np.ndarray) -> float:
     """The standard deviation on other days, by a measure that a few leaps do not sway."""
     return 1.25 * float(np.mean(np.abs(np.delete(changes, events))))
-
-
-def _listed(quotes: Quotes) -> np.ndarray:
-    return np.nan_to_num(quotes.values.get("split", np.ones(len(quotes))), nan=1.0)

@@ -36,7 +36,8 @@ def without_holes(
             note = f"{hole}, so the history begins after that."
             return replace(market.tail(row), notes=(*market.notes, note))
         else:
-            flag = f"{market.tickers[0]}:" * (len(market.tickers) > 1) + f"{after.date()}=1"
+            ticker = market.tickers[market.has_bar[row].argmax()]
+            flag = f"{ticker}:" * (len(market.tickers) > 1) + f"{after.date()}=1"
             raise InputError(
                 f"{hole}, and that would count as one bar. Use one side, with --start "
                 f"{after.date()} or --end {before.date()}. If nothing was traded then, vouch for "

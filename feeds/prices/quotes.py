@@ -10,6 +10,7 @@ import numpy as np
 from feeds.wording import counted, some, when
 
 PRICES = ("open", "high", "low", "close")
+HEAVY_TRADING = 3  # times the usual
 
 
 def steps(values: np.ndarray, bases: np.ndarray | None = None) -> np.ndarray:
@@ -18,6 +19,16 @@ def steps(values: np.ndarray, bases: np.ndarray | None = None) -> np.ndarray:
     ratios[:1] = 1
     np.divide(values[1:], (values if bases is None else bases)[:-1], out=ratios[1:])
     return ratios
+
+
+def volume_multiple(volume: np.ndarray, row: int) -> float:
+    usual = np.median(volume[max(0, row - 20) : row]) if row else 0
+    return volume[row] / usual if usual > 0 else np.nan
+
+
+def is_heavily_traded(volume: np.ndarray, row: int, move: float = 1.0) -> bool:
+    """Whether both the shares and the money traded on a bar were far above the usual."""
+    return bool(volume_multiple(volume, row) * min(move, 1) >= HEAVY_TRADING)
 
 
 @dataclass(frozen=True, eq=False)

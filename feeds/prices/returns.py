@@ -51,7 +51,8 @@ def returns_in(table: Table, unit: str) -> Prices:
         quotes = Quotes(
             printable(str(name)),
             stamps.to_numpy()[rows],
-            {"close": 100 * np.cumprod(growth[rows, column])},
+            {"close": 100 * np.cumprod(growth[rows, column])}
+            | ({} if table.offsets is None else {"offset": table.offsets[rows]}),
             table.lines[rows],
             f"{table.name}, {table.line_word}",
             kind="returns",

@@ -19,7 +19,7 @@ from feeds.market import Suspicion
 from feeds.prices.adjustment import nearest_ratio
 from feeds.prices.events import SPLIT_REACH_BARS
 from feeds.prices.opens import ROUND_THE_CLOCK
-from feeds.prices.quotes import Quotes, steps
+from feeds.prices.quotes import HEAVY_TRADING, Quotes, is_heavily_traded, steps, volume_multiple
 from feeds.wording import counted, when
 
 _SMALLEST = 1.23  # just under a 5-for-4 split
@@ -32,7 +32,6 @@ _WILD = 4
 _IMPOSSIBLE = 25
 _FALSE_ADJUSTMENT = 1.3
 _UNUSUAL = 12  # times the median move
-_HEAVY_TRADING = 3
 _FRENZY = 8  # times the usual money, on a fall that is exactly a split's
 _BUYING_FRENZY = 1.8  # times the usual shares, of which a reverse split leaves half or fewer
 _SHOWN_FOR_A_TICKER = 4
@@ -88,7 +87,7 @@ def find_suspects(quotes: Quotes, *, vouched: bool) -> list[Suspect]:
             ratio := _split_ratio(
                 gaps[row] if has_gap else move,
                 move,
-                _volume_multiple(volume, row),
+                volume_multiple(volume, row),
                 max(usual, _HALVED if is_slow else _OVER_4_FOR_3 if is_short else 1),
                 is_doubted=not quotes.values.keys() & {"adj_close", "split"},
                 has_gap=has_gap,
@@ -127,7 +126,7 @@ def _split_ratio(
         return None
     if is_doubted and size > _HALVED and miss < 1.03 and size**3 > usual:
         return None if trading >= (_FRENZY if gap < 1 else _BUYING_FRENZY) else ratio
-    if trading >= _HEAVY_TRADING or (gap > 1 and volume > 1.2):  # a reverse split leaves fewer
+    if trading >= HEAVY_TRADING or (gap > 1 and volume > 1.2):  # a reverse split leaves fewer
         return None
     if not is_doubted:  # the vendor may have missed one, if the volume agrees
         is_whole = size > _HALVED and float(max(ratio, round(1 / ratio, 6))).is_integer()
@@ -149,16 +148,6 @@ def _split_ratio(
 def _size(ratio: Any) -> Any:
     """How many times larger or smaller, for a number or an array."""
     return np.maximum(ratio, 1 / ratio)
-
-
-def _volume_multiple(volume: np.ndarray, row: int) -> float:
-    usual = np.median(volume[max(0, row - 20) : row]) if row else 0
-    return volume[row] / usual if usual > 0 else np.nan
-
-
-def is_heavily_traded(volume: np.ndarray, row: int, move: float = 1.0) -> bool:
-    """Whether both the shares and the money traded on a bar were far above the usual."""
-    return bool(_volume_multiple(volume, row) * min(move, 1) >= _HEAVY_TRADING)
 
 
 def _in_words(ratio: float, joint: str = "-for-") -> str:

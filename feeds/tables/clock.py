@@ -10,6 +10,7 @@ _TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[aApP]\.?[mM]\.?)?"
 CLOCK = rf"{_TIME}|\d{{1,6}}"
 _HOUR = pd.Timedelta(hours=1)
 _EARLIEST_MIDNIGHT = 10 * _HOUR  # in UTC, the day before
+_EASTERN_MIDNIGHTS = (13, 14, 15, 16, 18.5, 22, 23)  # hours of UTC at which no large market closes
 _ZONES = {  # CST and IST are left out, as each names several
     "America/New_York": "ET EST EDT", "America/Chicago": "CT CDT", "America/Denver": "MT MST MDT",
     "America/Los_Angeles": "PT PST PDT", "Europe/London": "BST", "Europe/Berlin": "CET CEST",
@@ -87,7 +88,7 @@ def local_time(
     offset = offset.fillna(usual := offset.mode()[0])
     utc = wall - offset
     if utc.dropna().drop_duplicates().sort_values().diff().min() > 20 * _HOUR:
-        if (days := session_days(utc)).equals(wall.dt.normalize()):
+        if _is_own_clock(wall, offset) or (days := session_days(utc)).equals(wall.dt.normalize()):
             return wall, how, None
         return days, f"{how}, each put on the day of its session", None
     if offset.max() - offset.min() > _HOUR:
@@ -95,6 +96,14 @@ def local_time(
     if offset.nunique() > 1 and wall.nunique() < utc.nunique():
         return utc, f"{how}, in UTC because the local clock repeats an hour", 0 * offset
     return wall, f"{how}, in {'local time' if (offset != 0 * _HOUR).any() else 'UTC'}", offset
+
+
+def _is_own_clock(wall: pd.Series, offset: pd.Series) -> bool:
+    """Whether daily bars at one local time of day fall on working days, or on months' ends."""
+    weekdays = set(wall.dt.day_of_week.dropna())
+    in_the_gulf = offset.max() in (3 * _HOUR, 4 * _HOUR) and not weekdays & {4, 5}
+    is_usual = not weekdays & {5, 6} or in_the_gulf or wall.dropna().dt.is_month_end.all()
+    return bool(is_usual and wall.dt.time.nunique() == 1 and (offset != 0 * _HOUR).any())
 
 
 def session_days(utc: pd.Series) -> pd.Series:
@@ -108,9 +117,9 @@ def session_days(utc: pd.Series) -> pd.Series:
         or (not weekdays & {4, 5} and (6 in weekdays or (times == 23 * _HOUR).all()))
         or (5 in weekdays and not weekdays & {3, 4})  # a week from Sunday to Thursday
         or (
-            bool(weekdays & {5, 6})
-            and dates.dt.is_month_end.all()
-            and not times.dt.seconds.mod(60).any()
+            dates.dt.is_month_end.all()
+            and (times / _HOUR).isin(_EASTERN_MIDNIGHTS).all()
+            and bool(weekdays & {5, 6})
         )
     )
     return days.mask(is_late.reindex(days.index, fill_value=False) & is_eve, days + 24 * _HOUR)

@@ -17,7 +17,7 @@ import pandas as pd
 import pyarrow
 
 from feeds.errors import InputError
-from feeds.tables.parts import Part, Text, json_table, sections, sheets
+from feeds.tables.parts import Part, Text, json_tables, sections, sheets
 
 SUFFIXES = (
     *(".csv", ".tsv", ".txt", ".prn", ".xlsx", ".xls", ".parquet", ".pq", ".arff", ".json"),
@@ -38,7 +38,7 @@ _ENCODINGS = [  # a table has few letters to judge by, so each further one bring
 
 
 def open_file(path: Path) -> list[Part]:
-    """The tables that a file holds, the main one first."""
+    """The tables that a file holds."""
     if path.is_dir():
         return [Part(_dataset(path), "partitioned Parquet")]
     with _damage_reported("file"), path.open("rb") as file:
@@ -66,7 +66,7 @@ def open_file(path: Path) -> list[Part]:
         return [Part(_parquet(content), f"{packing}Parquet")]
     text, encoding = _decode(content)
     if _JSON.match(text):
-        return [Part(json_table(text), f"{packing}JSON")]
+        return json_tables(text, f"{packing}JSON")
     return sections(text, f"{packing}{encoding} text")
 
 

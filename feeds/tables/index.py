@@ -59,7 +59,15 @@ def _candidates(frame: pd.DataFrame) -> Iterator[tuple[str, bool]]:
     for name in unnamed[:2]:  # figures such as 20240131, under no heading or an unknown one
         if name.startswith("column ") or (is_spare and name == frame.columns[0]):
             whole = _text(sample[name]).str.fullmatch(r"\d{5,}|\d\.\d+[eE]\+?\d+")
-            if whole.mean() > 0.7:
+            is_years = (
+                name == "column 1"
+                and sample[name].dtype.kind in "if"
+                and (
+                    sample[name].dropna().between(1800, 2200).all()
+                    and (sample[name].diff().dropna() == 1).all()
+                )
+            )
+            if whole.mean() > 0.7 or is_years:
                 yield name, False
 
 

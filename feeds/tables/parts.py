@@ -33,13 +33,12 @@ class Part(NamedTuple):
 
 
 def sheets(content: bytes, check_size: Callable[[int], None]) -> list[Part]:
-    """Those that are not empty, the largest first."""
+    """Those that are not empty."""
     with warnings.catch_warnings(action="ignore"):
         found = [
             Part(_as_csv(rows, check_size), f"workbook, sheet {title!r}", title, late_days)
             for title, rows, late_days in _sheets(content)
         ]
-    found.sort(key=lambda part: -len(bytes(part.content).strip(b",\n")))
     return [part for part in found if bytes(part.content).strip(b',"\n')] or found[:1]
 
 
@@ -83,15 +82,37 @@ def sections(text: bytes, kind: str) -> list[Part]:
     return parts if later else [Part(text, kind)]
 
 
-def json_table(text: bytes) -> bytes:
-    """The largest list of rows, or mapping of dates or columns, that the JSON holds."""
+def json_tables(text: bytes, kind: str) -> list[Part]:
+    """Its lists of rows, or its mapping of dates or columns, however deep that lies."""
     try:
         node = json.loads(text)
-        while isinstance(node, dict) and node and not _is_table(node):
+        while isinstance(node, dict) and node:
+            if len(tables := {key: one for key, one in node.items() if _holds_rows(one)}) > 1:
+                return [
+                    Part(_as_table(one), f"{kind}, {key!r}", key) for key, one in tables.items()
+                ]
+            if _is_table(node):
+                break
             node = max(node.values(), key=lambda item: len(str(item)))
-        frame = pd.DataFrame(node if isinstance(node, list | dict) else [])
+        return [Part(_as_table(node), kind)]
+    except InputError:
+        raise
     except (ValueError, RecursionError) as error:
         raise InputError(f"its JSON is no table ({str(error)[:80]}). Export it as CSV.") from None
+
+
+def _holds_rows(node: Any) -> bool:
+    rows = list(node.values()) if isinstance(node, dict) else node
+    return (
+        isinstance(rows, list)
+        and len(rows) > 1
+        and isinstance(rows[0], dict | list)
+        and (isinstance(rows[-1], dict | list))
+    )
+
+
+def _as_table(node: Any) -> bytes:
+    frame = pd.DataFrame(node if isinstance(node, list | dict) else [])
     if len(frame.columns) and str(frame.columns[0])[0].isdigit() and isinstance(node, dict):
         frame = frame.T
     if frame.empty or frame.head(5).map(lambda cell: isinstance(cell, dict | list)).any(axis=None):

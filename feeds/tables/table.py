@@ -106,9 +106,15 @@ def opened(source: Any, table: str | int | None = None) -> tuple[str, list[Part]
 def read_part(
     name: str, parts: list[Part], date_format: str | None, columns: Columns, dated: bool = True
 ) -> Table:
-    """The first of the parts. They are used up, so that a large file's text can be let go."""
-    notes = [f"Read the first of {_titles(parts)}. --table picks another."] * (len(parts) > 1)
-    content, part = parts[0].content, parts[0]._replace(content=b"")
+    """The largest sheet, or the first table. `parts` is emptied, to let a large text go."""
+    part, notes = parts[0], []
+    if len(parts) > 1:
+        if "JSON" in part.kind:
+            raise InputError(f"{name} holds {_titles(parts)}. Pick one with --table.")
+        if part.kind.startswith("workbook"):
+            part = max(parts, key=lambda sheet: len(bytes(sheet.content).strip(b",\n")))
+        notes = [f"Read {printable(part.title)!r} of {_titles(parts)}. --table picks another."]
+    content, part = part.content, part._replace(content=b"")
     parts.clear()
     with _named(name):
         if isinstance(content, pd.DataFrame):

@@ -54,3 +54,11 @@ def test_an_intraday_bar_gets_the_rate_of_the_day_before():
     bars = pd.DataFrame({"close": 10.0}, pd.date_range("2024-01-04 09:00", periods=5, freq="h"))
     market = load_market({"A": bars}, currency=["USD", "A=GBP"], fx="GBPUSD=rate.csv")
     np.testing.assert_allclose(market.close, 10 * POUND["2024-01-03"])
+
+
+def test_a_weekly_rate_dated_on_monday_counts_from_the_weeks_end():
+    POUND.rename("close").resample("W-MON", closed="left", label="left").last().to_csv("rate.csv")
+    market = load_market(
+        {"A": FLAT.to_frame("close")}, currency=["USD", "A=GBP"], fx="GBPUSD=rate.csv"
+    )
+    assert market.bars().close["2024-01-10"] == pytest.approx(2500 * POUND["2024-01-05"])

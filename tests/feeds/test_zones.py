@@ -101,3 +101,39 @@ def test_a_zones_name_in_the_cells_counts(name):
 def test_unknown_names_are_refused(option):
     with pytest.raises(InputError, match="is not known"):
         load_market(half_hours(*SESSIONS["New York"]).tz_localize(None), **option)
+
+
+@pytest.mark.parametrize(
+    ("zone", "hour", "freq"),
+    [
+        ("Asia/Riyadh", 15, pd.offsets.CustomBusinessDay(weekmask="Sun Mon Tue Wed Thu")),
+        ("America/New_York", 20, "B"),
+        ("America/New_York", 16, "ME"),
+    ],
+)
+def test_a_daily_bar_stamped_at_its_local_close_keeps_its_date(zone, hour, freq):
+    days = pd.date_range("2015-01-04", periods=90, freq=freq, name="date")
+    bars = simulate_bars(90).set_axis((days + pd.Timedelta(hours=hour)).tz_localize(zone))
+    assert load_market(written(bars, zone, "a")).index.equals(days)
+
+
+def test_beside_a_coin_a_file_must_name_its_zone_and_a_repeat_keeps_it(cli):
+    coin = half_hours(*SESSIONS["round the clock"])
+    written(coin, "UTC", "coin")
+    local = coin.tz_convert("America/New_York").tz_localize(None).between_time("04:00", "19:30")
+    local.to_csv("local.csv")
+    run = "run --strategy sma_cross --quick --data coin.csv --extra x=local.csv --extra y=local.csv"
+    assert "--timezone 'x=ZONE'" in cli(*run.split()).err
+    assert "no 'LOCAL'" in cli(*run.split(), "--timezone", "local=UTC").err
+    zones = "--timezone x=America/New_York --timezone y=America/New_York --out first"
+    assert cli(*run.split(), *zones.split()).status == 0
+    again = cli("run", "--from", "first")
+    assert "Same as first" in again.out + again.err
+
+
+def test_a_benchmark_in_another_zone_is_held_over_the_same_instants():
+    coin = half_hours(*SESSIONS["round the clock"])
+    shares = coin.tz_convert("America/New_York").between_time("09:30", "15:30")
+    options = {"benchmark": written(coin, "UTC", "coin"), "quick": True}
+    equity = backtest("buy_and_hold", shares, **options).equity.iloc[1:]
+    np.testing.assert_allclose(equity.benchmark.pct_change(), equity.strategy.pct_change())

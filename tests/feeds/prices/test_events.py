@@ -75,3 +75,24 @@ def test_what_the_prices_are_is_said():
     assert load_market(bars).basis == load_market("IBM").basis == "with dividends"
     assert load_market(bars.iloc[:, :5]).basis.startswith("as given, so without dividends")
     assert load_market(bars.iloc[:, :5].assign(split=0)).basis == "without dividends"
+
+
+@pytest.mark.parametrize(("ratio", "move"), [(0.2, 0.2), (0.1, 10), (1.5, 2 / 3)])
+def test_news_soon_after_a_split_is_left_alone(ratio, move):
+    bars = simulate_bars(120).assign(volume=1e6, split=np.where(np.arange(120) == 40, ratio, 0))
+    bars.iloc[60:, :4] *= move
+    np.testing.assert_allclose(load_market(bars, split="2000-03-27=1").close[:, 0], bars.close)
+    bars.iloc[60, 4] *= 30
+    np.testing.assert_allclose(load_market(bars).close[:, 0], bars.close)
+
+
+def test_a_right_adjusted_close_stays_however_the_dividends_are_listed():
+    bars, _ = paying(0.02, 0.02)
+    before = np.arange(600) < 410
+    as_paid = bars.assign(dividend=bars.dividend * np.where(before, 20, 1), split=0.0)
+    as_paid.loc[bars.index[410], "split"] = 20
+    monthly = bars.copy()
+    monthly.iloc[before, :4] *= 2
+    monthly = monthly.resample("ME").last().assign(dividend=0.5)
+    for table in as_paid, bars.assign(dividend=bars.dividend.shift(10)), monthly:
+        np.testing.assert_allclose(load_market(table).close[:, 0], table.adj_close)

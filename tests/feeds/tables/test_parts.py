@@ -129,3 +129,21 @@ def test_a_list_of_tickers(text, encoding):
 def test_a_dated_remark_above_a_wide_table_is_no_row():
     Path("r.csv").write_text("# Made: 2016-01-22\ndate,Food,Soda\n2020-01-31,1,2\n2020-02-29,3,4\n")
     assert load_market("r.csv", returns="percent").tickers == ("Food", "Soda")
+
+
+def test_sheets_and_members_that_are_no_tickers():
+    fields = {name: pd.DataFrame({"X": A[name], "Y": A[name] * 2}) for name in ("close", "volume")}
+    np.testing.assert_allclose(load_market(workbook(**fields)).close, fields["close"])
+    path = workbook(Weekly=B.resample("W-MON").last(), Daily=B)
+    with pytest.raises(InputError, match="Daily has daily bars, Weekly has weekly"):
+        load_market(path)
+    assert len(load_market(path, table="2")) == 300
+    rows = {"A": A, "B": B}
+    rows = {
+        k: json.loads(v.reset_index().to_json(orient="records", date_format="iso"))
+        for k, v in rows.items()
+    }
+    Path("both.json").write_text(json.dumps(rows))
+    with pytest.raises(InputError, match=r"1 'A', 2 'B'. Pick one with --table"):
+        load_market("both.json", ticker="A")
+    assert_holds(load_market("both.json", table="A"), "both", A)
