@@ -13,6 +13,7 @@ from feeds.intervals import Interval
 from feeds.market import BAR_COLUMNS, Market
 from feeds.options import Span, Split, match_names, parse_splits
 from feeds.prices import adjustment
+from feeds.prices.aligning import check_bar_lengths, on_one_clock
 from feeds.prices.cleaning import repaired, usable_rows, with_halts
 from feeds.prices.events import in_one_unit
 from feeds.prices.holes import without_holes
@@ -20,9 +21,7 @@ from feeds.prices.opens import without_stale_opens
 from feeds.prices.quotes import Prices, Quotes, RepairLog
 from feeds.prices.suspects import Suspect, find_suspects, refusal, suspicions
 from feeds.settings import DataOptions
-from feeds.tables.clock import session_days
 from feeds.wording import some, when
-from feeds.zones import Clock, exchange_time, stamps_on
 
 _LARGEST_PRICE_RANGE = 1e30
 _COLUMNS = (*BAR_COLUMNS, "true_open", "unadjusted", "halted")
@@ -34,9 +33,9 @@ def build_market(
     """Adjusting comes before the cut at `--end`, so that the cut changes no earlier price."""
     repairs, methods, bases = RepairLog(len(prices.quotes)), Counter[str](), Counter[str]()
     splits = parse_splits(options.split)
-    told, zone = _splits_by_ticker(splits, prices), _on_one_clock(prices, options)
+    told, zone = _splits_by_ticker(splits, prices), on_one_clock(prices, options)
     if not allow_suspects:
-        _check_bar_lengths(prices)
+        check_bar_lengths(prices)
     bars, suspects = {}, list[Suspect]()
     for raw in prices.quotes:
         quotes = usable_rows(raw, span, repairs)
@@ -80,56 +79,6 @@ def build_market(
     if suspects and not allow_suspects:
         raise refusal(suspects, prices.source, len(bars))
     return market
-
-
-def _on_one_clock(prices: Prices, options: DataOptions) -> str | None:
-    """Puts longer bars on their dates, and intraday ones in the first ticker's exchange time."""
-    main = None
-    for at, quotes in enumerate(prices.quotes):
-        if not len(quotes):
-            continue
-        clock = clock_of(quotes).told(options)
-        if not Interval.of(quotes.stamps).is_intraday:
-            stamps = clock.stamps.normalize()
-            if clock.offsets is not None and len(quotes) > 1:
-                stamps = session_days(pd.Series(clock.instants()).dt.tz_convert(None))
-        elif main is None:
-            stamps = (main := exchange_time(clock, options)).stamps
-            if not stamps.equals(clock.stamps):
-                prices.notes.append(
-                    f"Times are shown in {main.zone}; --calendar picks an exchange."
-                )
-        else:
-            stamps = stamps_on(clock, main)
-        quotes = replace(quotes, stamps=stamps.to_numpy())
-        is_sorted = stamps.is_monotonic_increasing
-        prices.quotes[at] = (
-            quotes if is_sorted else quotes.take(quotes.stamps.argsort(kind="stable"))
-        )
-    return main.zone if main else None
-
-
-def _check_bar_lengths(prices: Prices) -> None:
-    """A longer bar is dated before its close, and would show the shorter ones their future."""
-    lengths = {}
-    for quotes in prices.quotes if len(prices.quotes) > 1 else ():
-        length, gaps = Interval.of(quotes.stamps), np.diff(quotes.stamps[:200])
-        usual = length.length.to_timedelta64()
-        if len(gaps) > 10 and np.mean(np.abs(gaps / usual - 1) < 0.1) > 0.7:  # not just thin trade
-            lengths[length] = quotes.ticker
-    if len(lengths) > 1:
-        found = some(f"{ticker} has {length} bars" for length, ticker in sorted(lengths.items()))
-        raise InputError(
-            f"In {prices.source}, {found}. Keep one kind with --ticker or --exclude, and give any "
-            "other as --extra."
-        )
-
-
-def clock_of(quotes: Quotes) -> Clock:
-    stamps = pd.DatetimeIndex(quotes.stamps, copy=False)
-    return Clock(
-        quotes.ticker, stamps, quotes.zone, quotes.values.get("offset"), quotes.is_download
-    )
 
 
 def _after_early_suspects(

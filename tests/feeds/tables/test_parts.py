@@ -147,3 +147,9 @@ def test_sheets_and_members_that_are_no_tickers():
     with pytest.raises(InputError, match=r"1 'A', 2 'B'. Pick one with --table"):
         load_market("both.json", ticker="A")
     assert_holds(load_market("both.json", table="A"), "both", A)
+
+
+def test_a_faulty_sheet_that_is_asked_for_is_not_replaced_by_another():
+    path = workbook(IBM=A[:5].assign(close="soon"), MSFT=B)
+    with pytest.raises(InputError, match="sheet IBM"):
+        load_market(path, ticker="IBM")
