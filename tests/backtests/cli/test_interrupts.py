@@ -56,6 +56,8 @@ def interrupted(arguments, number, group=True, ready=lambda process: Path("pause
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
+        # A shell starts a background job with Ctrl-C ignored, which its children inherit.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         deadline = time.monotonic() + 100
