@@ -15,7 +15,7 @@ _LARGEST = (
     *("XNYS", "XLON", "XETR", "XTKS", "XHKG", "XSHG", "XKRX"),
     *("XBOM", "XASX", "XTAI", "XSES", "BVMF", "XIST", "XSAU"),
 )
-_SAMPLED_BARS = 20_000
+SAMPLED_BARS = 20_000
 _AUCTION = 5 * MINUTE
 
 
@@ -27,7 +27,7 @@ class Hours(NamedTuple):
 
     @classmethod
     def of(cls, stamps: pd.DatetimeIndex) -> "Hours":
-        days = (recent := stamps[-_SAMPLED_BARS:]).normalize()
+        days = (recent := stamps[-SAMPLED_BARS:]).normalize()
         times = pd.Series(recent - days).groupby(days).agg(["min", "max"])
         return cls(times["min"].quantile(0.4, "lower"), times["max"].quantile(0.6, "higher"))
 
@@ -50,7 +50,7 @@ class Exchange(NamedTuple):
 
     def keeps_its_hours(self, local: pd.DatetimeIndex) -> bool:
         """Whether bars on its own clock fill its regular session, stamped at either end."""
-        local = local[-_SAMPLED_BARS:]
+        local = local[-SAMPLED_BARS:]
         day, hours, bar = local[len(local) // 2], Hours.of(local), Interval.of(local).length
         opens, closes, slack = self.time_of("open", day), self.time_of("close", day), bar + _AUCTION
         if bar > HOUR or max(abs(hours.first - opens), abs(hours.last - closes)) > slack:

@@ -109,6 +109,11 @@ class Market:
     def is_complete(self) -> bool:
         return bool(self.has_bar.all())
 
+    @cached_property
+    def has_outsiders(self) -> bool:
+        """Whether some ticker is at some time no member."""
+        return self.members is not None and not self.members.all()
+
     def derived(self, make: Callable[["Market"], Any]) -> Any:
         """`make(self)`. A sweep's market keeps it for the next combination."""
         return make(self)

@@ -6,13 +6,12 @@ from datetime import timezone
 import numpy as np
 import pandas as pd
 
-from feeds.calendars import Hours, exchange_named, exchanges, largest_exchanges
+from feeds.calendars import SAMPLED_BARS, Hours, exchange_named, exchanges, largest_exchanges
 from feeds.errors import InputError
 from feeds.intervals import DAY, HOUR, Interval
 from feeds.options import for_each_name
 from feeds.settings import DataOptions
 
-_SAMPLED_BARS = 20_000
 _SHORTEST_NIGHT = 3 * HOUR
 
 
@@ -92,9 +91,7 @@ def stamps_on(clock: Clock, main: Clock) -> pd.DatetimeIndex:
     if instants is not None and zone:
         return _shown_in(instants, zone)
     is_shifted = abs(early - late) <= slack and abs(early) > HOUR / 2
-    is_within = (
-        _has_nights(others) and clock.stamps[-_SAMPLED_BARS:].isin(main.stamps).mean() > 0.95
-    )
+    is_within = _has_nights(others) and clock.stamps[-SAMPLED_BARS:].isin(main.stamps).mean() > 0.95
     in_files = not (clock.is_download or main.is_download or main.zone)
     if is_unzoned and (is_within or (in_files and not is_shifted)):
         return clock.stamps
@@ -124,7 +121,7 @@ def _same_week(*stamps: pd.DatetimeIndex) -> bool:
 
 def _likely_zone(clock: Clock, instants: pd.DatetimeIndex) -> str:
     """The exchange whose hours fit; or else a zone in which no session runs past midnight."""
-    written, recent = clock.zone or _zone_written(clock, instants), instants[-_SAMPLED_BARS:]
+    written, recent = clock.zone or _zone_written(clock, instants), instants[-SAMPLED_BARS:]
     if recent[-1] - recent[0] < DAY:
         return written
     own = [one for one in exchanges().values() if one.zone == written != "UTC"]

@@ -147,7 +147,7 @@ def buy_and_hold(window: Window) -> Account:
     Members are held in equal parts, which are evened out whenever their number changes.
     """
     market = window.market
-    if market.members is not None and not market.members.all():
+    if market.has_outsiders:
         targets, trading = Targets(holdable(market) * 1.0, 1 / len(market.tickers)), Trading()
     else:
         listed = np.logical_or.accumulate(market.has_bar, axis=0)

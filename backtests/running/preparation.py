@@ -61,8 +61,7 @@ def pipeline_for(plugin: Plugin, market: Market, settings: Settings) -> Pipeline
             f"{plugin.name} has backtrader methods of its own, which the compiled engine cannot "
             "run. Leave out --engine."
         )
-    is_shared = market.members is not None and not market.members.all()
-    if is_shared and plugin.signals and not plugin.signal.sees_all_tickers:
+    if market.has_outsiders and plugin.signals and not plugin.signal.sees_all_tickers:
         plugin = plugin.with_params({"trading.compound": True})  # members share what is there
     engine, start = settings.engine or "backtrader", start_for(settings)
     pipeline = Pipeline(plugin, terms_for(settings), start, engine, settings.sizer)

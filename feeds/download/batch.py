@@ -23,12 +23,11 @@ def refresh(tickers: Sequence[str], interval: str) -> dict[str, History | InputE
     batch, outcomes = _Batch(tickers, interval), {}
     with yahoo.session(), watcher.get()("Downloading", len(tickers)) as advance:
         try:
-            batch.start(1)
-            for done in range(len(tickers)):
+            batch.start(1)  # alone, to fetch the cookie or to find that there is no network
+            for _ in tickers:
                 ticker, outcomes[ticker] = batch.next_outcome()
                 advance(1)
-                if not done:  # the first has fetched the cookie, or found that there is no network
-                    batch.start(AT_ONCE)
+                batch.start(AT_ONCE)
         finally:
             batch.obstacle = YahooUnavailableError("The download was stopped")
     return {ticker: outcomes[ticker] for ticker in tickers}
@@ -40,11 +39,10 @@ class _Batch:
         self._waiting, self._interval = list(tickers)[::-1], interval
         self._running: dict[str, float] = {}
         self._outcomes = queue.SimpleQueue[tuple[str, History | Exception]]()
-        self._answered, self._failures, self._width = False, 0, 1
+        self._answered, self._failures = False, 0
 
     def start(self, width: int) -> None:
         """Daemons, so that Ctrl-C need not wait for a silent server."""
-        self._width = width
         while self._waiting and len(self._running) < width:
             ticker = self._waiting.pop()
             self._running[ticker] = time.monotonic() + yahoo.DEADLINE_SECONDS
@@ -68,7 +66,6 @@ class _Batch:
                 self.obstacle = self.obstacle or outcome
         else:
             self._answered, self._failures = True, 0
-        self.start(self._width if self._width > 1 else 0)
         return ticker, outcome
 
     def _download(self, ticker: str) -> None:

@@ -10,7 +10,7 @@ from feeds.errors import InputError
 from feeds.intervals import DAY, Interval
 from feeds.options import Split
 from feeds.prices.events import PLAIN_SPLIT, dividend_corrections, missed_splits
-from feeds.prices.quotes import PRICES, Quotes, RepairLog, steps
+from feeds.prices.quotes import PRICES, Quotes, RepairLog, product_after, steps
 from feeds.wording import when
 
 # What prices are, as a report's first line says it.
@@ -41,25 +41,25 @@ def adjusted(quotes: Quotes, splits: Sequence[Split], repairs: RepairLog) -> tup
             is_large = paid > 0.1 * quotes.values["close"]  # its step may look like a split's
             shown = np.where(is_large & (listed == 1), 1.0, shown)
             quoted = listed if are_raw else shown
-            factor = factor / _later(
+            factor = factor / product_after(
                 dividend_corrections(quotes, factor, quoted, _log_gaps(quotes), repairs)
             )
     else:
         how, factor, shown, hidden = _from_events(quotes, listed, factor)
     told = _told_ratios(quotes, factor, splits, repairs)
     if (told != 1).any():
-        factor, shown = factor / _later(told), shown * told
-    unadjusted = _later(hidden) / factor
+        factor, shown = factor / product_after(told), shown * told
+    unadjusted = product_after(hidden) / factor
     if (hidden != 1).any():
         real = [int(quotes.stamps.searchsorted(one.date.to_datetime64())) for one in splits]
         missed = missed_splits(quotes, factor, hidden, real, repairs)
-        factor, shown = factor / _later(missed), shown * missed
+        factor, shown = factor / product_after(missed), shown * missed
 
     values = {"factor": factor, "unadjusted": unadjusted}
     if (factor != 1).any():
         values |= {role: quotes.values[role] * factor for role in PRICES if role in quotes.values}
     if "adj_volume" in quotes.values:
-        values["volume"] = quotes.values["adj_volume"] * _later(told)
+        values["volume"] = quotes.values["adj_volume"] * product_after(told)
     elif "volume" in quotes.values and (shown != 1).any():
         values["volume"] = _split_volume(quotes.values["volume"], shown)
     return quotes.having(**values), how
@@ -92,7 +92,9 @@ def basis_in_words(bases: Counter[str]) -> str:
 def _vendor_factor(quotes: Quotes, repairs: RepairLog) -> np.ndarray | None:
     if "ret" in quotes.values and not np.isnan(returns := quotes.values["ret"]).all():
         growth = np.where(np.isnan(returns), 1, (1 + returns) / steps(quotes.values["close"]))
-        return 1 / _later(np.where(np.abs(growth - 1) < 2e-4, 1, growth))  # the rest is rounding
+        return 1 / product_after(
+            np.where(np.abs(growth - 1) < 2e-4, 1, growth)
+        )  # the rest is rounding
     if "adj_close" not in quotes.values:
         return None
     factor = quotes.values["adj_close"] / quotes.values["close"]
@@ -150,7 +152,7 @@ def _from_events(
         if used
     ]
     how = f"by the {' and '.join(parts)} figures" if parts else "already done by the vendor"
-    return how, base / _later(steps), shown, listed / shown
+    return how, base / product_after(steps), shown, listed / shown
 
 
 def _told_ratios(
@@ -216,13 +218,6 @@ def nearest_ratio(ratio: float) -> float:
     return usual if ratio >= 1 else 1 / usual
 
 
-def _later(ratios: np.ndarray) -> np.ndarray:
-    """The product of the ratios after each bar."""
-    if (ratios == 1).all():
-        return ratios
-    return np.append(np.cumprod(ratios[:0:-1])[::-1], 1.0)
-
-
 def _split_volume(volume: np.ndarray, ratios: np.ndarray) -> np.ndarray:
     """Volume in the latest shares, unless it shows no step at the splits and so is that already."""
     evidence = 0.0
@@ -232,4 +227,4 @@ def _split_volume(volume: np.ndarray, ratios: np.ndarray) -> np.ndarray:
         if before > 0 and after > 0:
             size = np.log(ratios[row])
             evidence += size * (np.log(after / before) - size / 3)
-    return volume * _later(ratios) if evidence >= 0 else volume
+    return volume * product_after(ratios) if evidence >= 0 else volume

@@ -3,7 +3,7 @@
 import numpy as np
 
 from feeds.errors import InputError
-from feeds.prices.quotes import PRICES, Quotes, RepairLog, is_heavily_traded, steps
+from feeds.prices.quotes import PRICES, Quotes, RepairLog, is_heavily_traded, product_after, steps
 
 PLAIN_SPLIT = np.log(1.2)  # a smaller one cannot be told from an ordinary gap
 SPLIT_REACH_BARS = 30
@@ -72,18 +72,18 @@ def dividend_corrections(
     all_steps = np.log(steps(factor) / shown)
     rest = all_steps.copy()
     rest[rows] = 0
-    # A step may come a day early or late.
-    taken = -np.expm1(-(all_steps[rows] + rest[rows - 1] + np.append(rest, 0)[rows + 1]))
+    beside = rest[rows - 1] + np.append(rest, 0)[rows + 1]  # a step may come a day early or late
+    taken = -np.expm1(-(all_steps[rows] + beside))
     slack = np.maximum(4 * np.quantile(np.abs(rest), 0.9) + 5e-4, 0.2 * own)
     usual_gap = _spread(gaps, rows)
 
     # Some vendors restate dividends for later splits, and not prices; or the reverse.
     listed = quotes.values.get("split", shown)
-    later = np.append(np.cumprod(np.where(listed > 0, listed, shown)[:0:-1])[::-1], 1)[rows]
+    later = product_after(np.where(listed > 0, listed, shown))[rows]
     for restated in (own * later, own / later):
         own = np.where(np.abs(taken / restated - 1) < 0.2, restated, own)
     # Others list them on the day when they are paid, and so have their steps elsewhere.
-    elsewhere = rest.sum() - (rest[rows - 1] + np.append(rest, 0)[rows + 1]).sum()
+    elsewhere = rest.sum() - beside.sum()
     if np.mean(np.abs(taken) < own / 10) > 0.5 and elsewhere > own.sum() / 2:
         return corrections
 

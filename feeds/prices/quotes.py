@@ -21,6 +21,13 @@ def steps(values: np.ndarray, bases: np.ndarray | None = None) -> np.ndarray:
     return ratios
 
 
+def product_after(ratios: np.ndarray) -> np.ndarray:
+    """The product of the ratios after each bar."""
+    if (ratios == 1).all():
+        return ratios
+    return np.append(np.cumprod(ratios[:0:-1])[::-1], 1.0)
+
+
 def volume_multiple(volume: np.ndarray, row: int) -> float:
     usual = np.median(volume[max(0, row - 20) : row]) if row else 0
     return volume[row] / usual if usual > 0 else np.nan

@@ -84,7 +84,7 @@ def changes_of(targets: Targets, trading: Trading, market: Market, start: int) -
     """The changes of target from row `start` on. The account starts flat."""
     if market.members is not None:
         targets = replace(targets, values=np.where(market.members, targets.values, 0.0))
-        if targets.share < 1 and not market.members.all():
+        if targets.share < 1 and market.has_outsiders:
             # The members of the day share the account, so a joiner's part comes from the others.
             count = np.maximum(holdable(market).sum(axis=1, keepdims=True), 1)
             targets = replace(targets, values=targets.values / count, share=1.0)
