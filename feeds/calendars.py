@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError, did_you_mean
-from feeds.intervals import DAY, HOUR, MINUTE, Interval
+from feeds.intervals import HOUR, MINUTE, Interval
 
 # Only these are recognised by their hours, which smaller exchanges share with them.
 _LARGEST = (
@@ -60,13 +60,36 @@ class Exchange(NamedTuple):
             ((times > rest) & (times <= self.time_of("break_end", day) - bar)).any()
         )
 
+    def sessions(self, first: pd.Timestamp, last: pd.Timestamp) -> pd.DatetimeIndex:
+        """Both ends count. There are none in years that the calendar does not know."""
+        calendar = self._calendar(first, last)
+        days = pd.DatetimeIndex([]) if calendar is None else calendar.sessions
+        return days[(days >= first) & (days <= last)]
+
     def sessions_between(self, first: pd.Timestamp, last: pd.Timestamp) -> int | None:
         """Both ends are left out. None for years that the calendar does not know."""
-        try:
-            sessions = self.rules(start=first.normalize() - 30 * DAY, end=last.normalize()).sessions
-        except ValueError:
+        if (calendar := self._calendar(first, last)) is None:
             return None
-        return int(np.count_nonzero((sessions > first) & (sessions < last.normalize())))
+        days = calendar.sessions
+        return int(np.count_nonzero((days > first) & (days < last.normalize())))
+
+    def early_close(self, day: pd.Timestamp) -> pd.Timestamp | None:
+        """On its own clock, if that day is a short one."""
+        calendar = self._calendar(day, day)
+        if calendar is None or day not in calendar.early_closes:
+            return None
+        return calendar.session_close(day).tz_convert(self.zone).tz_localize(None)
+
+    def _calendar(self, first: pd.Timestamp, last: pd.Timestamp) -> Any:
+        return _calendar_of(self.rules, first.year, last.year)
+
+
+@cache
+def _calendar_of(rules: Any, first_year: int, last_year: int) -> Any:
+    try:
+        return rules(start=f"{first_year}-01-01", end=f"{last_year}-12-31")
+    except ValueError:
+        return None
 
 
 @cache

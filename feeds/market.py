@@ -1,7 +1,7 @@
 """The bars of one or many tickers on one clock."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -73,6 +73,7 @@ class Market:
     basis: str = "as given"  # whether the prices earn dividends, in words
     currency: str | None = None
     timezone: str | None = None  # of intraday stamps, if it is known
+    next_stamp: pd.Timestamp | None = None  # of the bar after the last, if later ones were cut off
 
     @classmethod
     def from_bars(cls, bars: Mapping[str, pd.DataFrame], **details: Any) -> "Market":
@@ -114,9 +115,9 @@ class Market:
         """Whether some ticker is at some time no member."""
         return self.members is not None and not self.members.all()
 
-    def derived(self, make: Callable[["Market"], Any]) -> Any:
-        """`make(self)`. A sweep's market keeps it for the next combination."""
-        return make(self)
+    def derived(self, make: Callable[..., Any], *settings: Hashable) -> Any:
+        """`make(self, *settings)`. A sweep's market keeps it for the next combination."""
+        return make(self, *settings)
 
     @cached_property
     def extra_columns(self) -> pd.DataFrame:
@@ -131,6 +132,30 @@ class Market:
     def last_known(self, values: np.ndarray) -> np.ndarray:
         """Of an array of dates x tickers, the value on each ticker's last bar."""
         return values[self.last_rows, np.arange(len(self.tickers))]
+
+    def by_ticker(
+        self, compute: Callable[..., pd.DataFrame], *tables: np.ndarray, carried: bool = False
+    ) -> np.ndarray:
+        """`compute(*tables)` with each column holding only its ticker's own bars, from the top.
+
+        So a window counts those bars, whatever other markets do. The result is back on the
+        market's dates, and NaN where a ticker has no bar unless the last value is `carried` on.
+        """
+        if self.is_complete:
+            return np.asarray(
+                compute(*(pd.DataFrame(table, copy=False) for table in tables)), float
+            )
+        order, counts = self._packing
+        packed = (pd.DataFrame(np.take_along_axis(table, order, 0), copy=False) for table in tables)
+        values = np.take_along_axis(
+            np.asarray(compute(*packed), float), np.maximum(counts - 1, 0), 0
+        )
+        return np.where(counts > 0 if carried else self.has_bar, values, np.nan)
+
+    @cached_property
+    def _packing(self) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(~self.has_bar, axis=0, kind="stable").astype(np.int32)
+        return order, np.cumsum(self.has_bar, axis=0, dtype=np.int32)
 
     def bars(self, ticker: str | None = None) -> pd.DataFrame:
         """A fresh copy of one ticker's bars (by default the first one's), with the extras."""
@@ -155,7 +180,9 @@ class Market:
         """The market as it stood after `count` dates. Tickers not yet listed keep their column."""
         index = self.index[:count]
         extras = tuple(extra.until(index[-1]) for extra in self.extras)
-        return replace(self, index=index, extras=extras, **self._cells(slice(count)))
+        following = self.index[count] if count < len(self) else self.next_stamp
+        cells = self._cells(slice(count))
+        return replace(self, index=index, extras=extras, next_stamp=following, **cells)
 
     def tail(self, first: int) -> "Market":
         """From row `first` on, without the tickers that ended before it."""

@@ -14,4 +14,5 @@ from .models.fuzzy.model import FuzzyTS as FuzzyTS
 from .models.fuzzy.partition import huarng_length as huarng_length
 from .models.mmdr.model import MMDR as MMDR
 from .models.mmdr.objects import week_terms as week_terms
+from .setup import Setup as Setup
 from .vote import Vote as Vote

@@ -1,4 +1,4 @@
-"""The two kinds of signal: for one ticker at a time, and for many at once."""
+"""Signals that give target weights: for one ticker at a time, and for many at once."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -13,8 +13,8 @@ from feeds.errors import InputError
 from feeds.market import Market, Panel
 from feeds.options import parse_date
 from feeds.settings import Parameters
-from signals.outputs import as_targets, carry_forward, check_range
-from signals.targets import Spread, Targets
+from signals.outputs import as_table, as_targets, carry_forward
+from signals.targets import REBALANCE, Spread, Targets
 
 
 def _as_day(value: Any) -> date | None:
@@ -39,6 +39,10 @@ class BaseSignal(Parameters):
 
     def targets_on(self, market: Market, keep_walks: bool = False, spread: Spread = map) -> Targets:
         """With `keep_walks`, a model's fits are kept for the look-ahead guard and the report."""
+        raise NotImplementedError
+
+    def ticker_tables(self, bars: pd.DataFrame, following: pd.Timestamp | None) -> list[np.ndarray]:
+        """One ticker's column of each of `Targets.tables`, if it decides on each ticker alone."""
         raise NotImplementedError
 
     def readers(self, market: Market) -> list[tuple[Callable[[Any], Any], Callable[[], Any]]]:
@@ -71,20 +75,26 @@ class Signal(BaseSignal):
     is_quick: ClassVar[bool] = True
 
     def generate(self, bars: pd.DataFrame) -> pd.Series:
-        """The target weight in [-1, 1] known at each close; a bool counts as 0 or 1.
+        """The target weight known at each close: 1 is long and -1 short. A bool is 0 or 1.
 
-        Leading NaN is warm-up. A later NaN keeps the previous target. Do not shift the result:
-        the engine fills at the next open.
+        Leading NaN is warm-up. A later NaN keeps the previous target. A row dated between bars is
+        known at the end of its date. Do not shift the result: the engine fills at the next open.
         """
         raise self._missing("generate(self, bars)")
 
     def targets_on(self, market: Market, keep_walks: bool = False, spread: Spread = map) -> Targets:
-        return Targets.joined(market, (self.ticker_targets(market.bars(t)) for t in market.tickers))
+        columns = (self.ticker_targets(market.bars(t), market.next_stamp) for t in market.tickers)
+        return Targets.joined(market, columns)
 
-    def ticker_targets(self, bars: pd.DataFrame) -> np.ndarray:
+    def ticker_targets(
+        self, bars: pd.DataFrame, following: pd.Timestamp | None = None
+    ) -> np.ndarray:
         """Checked, and with later NaN filled. What `generate` does to its bars stays with it."""
         output = self.fresh().generate(bars.copy()) if len(bars) else []
-        return as_targets(output, bars.index, f"{type(self).__name__}.generate")
+        return as_targets(output, bars.index, f"{type(self).__name__}.generate", following)
+
+    def ticker_tables(self, bars: pd.DataFrame, following: pd.Timestamp | None) -> list[np.ndarray]:
+        return [self.ticker_targets(bars, following)]
 
     def readers(self, market: Market) -> list[tuple[Callable[[Any], Any], Callable[[], Any]]]:
         return [(self.generate, market.bars)]
@@ -105,26 +115,19 @@ class UniverseSignal(BaseSignal):
     sees_all_tickers: ClassVar[bool] = True
 
     def generate(self, panel: Panel) -> pd.DataFrame:
-        """Weights in the portfolio as dates x tickers, with the timing and NaN of a `Signal`."""
+        """Weights in the portfolio as dates x tickers, with the timing and NaN of a `Signal`.
+
+        A row that follows a gap is an order: every position returns to its weight, changed or not.
+        """
         raise self._missing("generate(self, panel)")
 
     def targets_on(self, market: Market, keep_walks: bool = False, spread: Spread = map) -> Targets:
         what, output = f"{type(self).__name__}.generate", self.fresh().generate(market.panel())
-        if isinstance(output, np.ndarray) and output.shape == market.close.shape:
-            output = pd.DataFrame(output, market.index, list(market.tickers))
-        if not (
-            isinstance(output, pd.DataFrame)
-            and output.index.is_unique
-            and output.index.isin(market.index).all()
-            and output.columns.isin(market.tickers).all()
-        ):
-            raise InputError(
-                f"{what} must return a DataFrame with the dates and tickers of the panel."
-            )
-        aligned = output.reindex(index=market.index, columns=list(market.tickers))
-        weights = np.ascontiguousarray(aligned.to_numpy(float, na_value=np.nan))
-        check_range(weights, market.index, what)
-        return Targets(carry_forward(weights), share=1.0)
+        weights = as_table(output, market, what)
+        is_given = ~np.isnan(weights).all(axis=1)
+        is_order = is_given & ~np.r_[False, is_given[:-1]]
+        parts = {REBALANCE: np.broadcast_to(is_order[:, None], weights.shape)}
+        return Targets(carry_forward(weights), share=1.0, parts=parts)
 
     def readers(self, market: Market) -> list[tuple[Callable[[Any], Any], Callable[[], Any]]]:
         return [(self.generate, market.panel)]

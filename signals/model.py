@@ -12,7 +12,7 @@ from pydantic import Field
 from feeds.errors import InputError
 from feeds.market import Market
 from signals.base import Signal
-from signals.outputs import as_numbers, as_weights, carry_forward
+from signals.outputs import as_numbers, carry_forward
 from signals.targets import Spread, Targets
 
 
@@ -99,7 +99,9 @@ class Model(Signal):
     def _on_ticker(self, market: Market, keep_walk: bool, ticker: str) -> tuple[np.ndarray, Any]:
         bars = market.bars(ticker)
         walk = walk_forward(self, bars) if keep_walk and len(bars) else None
-        return walk.targets.to_numpy() if walk else self.ticker_targets(bars), walk
+        return walk.targets.to_numpy() if walk else self.ticker_targets(
+            bars, market.next_stamp
+        ), walk
 
     def readers(self, market: Market) -> list[tuple[Callable[[Any], Any], Callable[[], Any]]]:
         return [(self.features, market.bars), (self.label, market.bars)]
@@ -183,7 +185,7 @@ def labels_of(model: Model, bars: pd.DataFrame) -> pd.Series:
 
 
 def decisions_of(model: Model, fitted: Any, X: pd.DataFrame) -> np.ndarray:
-    return as_weights(model.decide(fitted, X), X.index, f"{type(model).__name__}.decide")
+    return as_numbers(model.decide(fitted, X), X.index, f"{type(model).__name__}.decide")
 
 
 def known_labels(labels: pd.Series, rows: np.ndarray) -> pd.Series:

@@ -6,9 +6,13 @@ import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError
+from feeds.market import Market
+from feeds.sessions import next_stamp
+from feeds.wording import some
 from signals.compiled import compiled_in_place
 
-_ROUNDING = 1e-9
+_TO_ITS_END = pd.Timedelta(days=1, microseconds=-1)
+_LONG_HOLIDAY = pd.Timedelta(days=10)
 
 
 def as_numbers(output: Any, index: pd.Index, what: str) -> np.ndarray:
@@ -37,43 +41,83 @@ def as_numbers(output: Any, index: pd.Index, what: str) -> np.ndarray:
     return numbers
 
 
-def as_weights(output: Any, index: pd.Index, what: str) -> np.ndarray:
-    """Like `as_numbers`, for weights in [-1, 1]."""
-    weights = as_numbers(output, index, what)
-    check_range(weights, index, what)
-    return weights
-
-
-def as_targets(output: Any, index: pd.Index, what: str) -> np.ndarray:
-    """Like `as_weights`, with each NaN after the warm-up filled by the previous target."""
-    weights = as_numbers(output, index, what)
-    if _needs_nothing(weights if weights.flags.carray else weights.copy()):
+def as_targets(
+    output: Any, index: pd.DatetimeIndex, what: str, following: pd.Timestamp | None = None
+) -> np.ndarray:
+    """Like `as_numbers`, for dated rows too. A NaN after the warm-up keeps the previous target."""
+    weights = as_numbers(on_bars(output, index, what, following), index, what)
+    if _has_no_hole(weights if weights.flags.carray else weights.copy()):
         return weights
-    check_range(weights, index, what)
     return carry_forward(weights)
 
 
+def on_bars(
+    output: Any, index: pd.DatetimeIndex, what: str, following: pd.Timestamp | None = None
+) -> Any:
+    """Move each dated row to the last bar that has closed by the end of its date.
+
+    `following` is the stamp of the bar after the last, if that is known.
+    """
+    if not isinstance(output, pd.Series | pd.DataFrame) or output.index.equals(index):
+        return output
+    if (dates := _dates_of(output.index)) is None:
+        return output
+    if not dates.is_unique:
+        twice = str(dates[dates.duplicated()][0]).removesuffix(" 00:00:00")
+        raise InputError(f"{what} returned two rows for {twice}. Keep one for each date.")
+    output, dates = output.set_axis(dates).sort_index(), dates.sort_values()
+    is_coarse = dates.freq is not None and not isinstance(dates.freq, pd.offsets.Tick)
+    if dates.is_normalized and (is_coarse or not dates.isin(index).all()):
+        dates = dates + _TO_ITS_END
+    rows = np.maximum(index.searchsorted(dates, side="right") - 1, 0)
+    is_due = np.asarray(dates <= index[-1])
+    if (dates[~is_due] < index[-1] + 2 * (index[-1] - index[-2:][0]) + _LONG_HOLIDAY).any():
+        is_due = np.asarray(dates < (following or next_stamp(index)))
+    placed = output[is_due].groupby(rows[is_due]).last()
+    return placed.set_axis(index[placed.index])
+
+
+def _dates_of(rows: pd.Index) -> pd.DatetimeIndex | None:
+    if isinstance(rows, pd.PeriodIndex):
+        return rows.end_time.normalize()
+    if rows.inferred_type not in ("datetime64", "datetime", "date") or rows.hasnans:
+        return None
+    dates = pd.DatetimeIndex(rows)
+    return dates if dates.tz is None else dates.tz_localize(None)
+
+
 @compiled_in_place
-def _needs_nothing(weights: np.ndarray) -> bool:
+def _has_no_hole(weights: np.ndarray) -> bool:
     """One pass for the usual case, since a sweep asks thousands of times."""
     start = 0
     while start < len(weights) and np.isnan(weights[start]):
         start += 1
-    rest, within = weights[start:], 0
+    rest, known = weights[start:], 0
     for row in range(len(rest)):
-        within += abs(rest[row]) <= 1
-    return within == len(rest)
+        known += rest[row] == rest[row]
+    return known == len(rest)
 
 
-def check_range(weights: np.ndarray, index: pd.Index, what: str) -> None:
-    extremes = (pick.reduce(weights, None, initial=0.0) for pick in (np.fmax, np.fmin))
-    if max(map(abs, extremes)) > 1 + _ROUNDING:
-        cell = tuple(np.argwhere(np.abs(weights) > 1 + _ROUNDING)[0])
-        date = str(index[cell[0]]).removesuffix(" 00:00:00")
+def as_table(output: Any, market: Market, what: str) -> np.ndarray:
+    """Dates x tickers, NaN where the output has no row or column."""
+    if isinstance(output, np.ndarray) and output.shape == market.close.shape:
+        output = pd.DataFrame(output, market.index, list(market.tickers))
+    output = on_bars(output, market.index, what, market.next_stamp)
+    if not (isinstance(output, pd.DataFrame) and output.index.isin(market.index).all()):
+        raise InputError(f"{what} must return a DataFrame of dates x the panel's tickers.")
+    if len(unknown := output.columns.difference(market.tickers, sort=False)):
         raise InputError(
-            f"{what} returned {weights[cell]:g} on {date}, but a target is a weight from -1 to 1. "
-            "Scale it, or use `.clip(-1, 1)`."
+            f"{what} returned the column {unknown[0]!r}, which is not among this run's tickers: "
+            f"{some(market.tickers)}. Add it to --ticker, or leave it out."
         )
+    if not output.columns.is_unique:
+        twice = output.columns[output.columns.duplicated()][0]
+        raise InputError(f"{what} returned two columns for {twice}. Keep one.")
+    aligned = output.reindex(index=market.index, columns=list(market.tickers))
+    try:
+        return np.ascontiguousarray(aligned.to_numpy(float, na_value=np.nan))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must return numbers or bools: {error}.") from None
 
 
 def carry_forward(values: np.ndarray) -> np.ndarray:

@@ -29,7 +29,17 @@ class Vote(Signal):
         return self
 
     def generate(self, bars: pd.DataFrame) -> pd.Series:
-        votes = np.array([voter.ticker_targets(bars) for voter in self.voters])
+        return pd.Series(self._count(bars, None), bars.index)
+
+    def ticker_targets(
+        self, bars: pd.DataFrame, following: pd.Timestamp | None = None
+    ) -> np.ndarray:
+        if type(self).generate is Vote.generate:
+            return self._count(bars, following)
+        return super().ticker_targets(bars, following)
+
+    def _count(self, bars: pd.DataFrame, following: pd.Timestamp | None) -> np.ndarray:
+        votes = np.array([voter.ticker_targets(bars, following) for voter in self.voters])
         needed = self.needed or len(self.voters) // 2 + 1
         long, short = (votes > 0).sum(axis=0) >= needed, (votes < 0).sum(axis=0) >= needed
-        return pd.Series(1.0 * long - short, bars.index).mask(np.isnan(votes).any(axis=0))
+        return np.where(np.isnan(votes).any(axis=0), np.nan, 1.0 * long - short)

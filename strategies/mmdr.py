@@ -8,4 +8,5 @@ class MMDRStrategy(SignalStrategy):
     """Trades on rules that compare this week with past weeks, and stays out when they disagree."""
 
     signal = MMDR()
-    trading = Trading(hold_bars=signal.horizon)  # a forecast speaks of the whole horizon
+    # A forecast speaks of the whole horizon.
+    trading = Trading(hold_bars=signal.horizon, allow_short=False)

@@ -3,6 +3,7 @@ from pydantic import Field
 
 from signals.arrays import Arrays, ArraySignal
 from signals.averages import moving_average, side_of
+from strategies import SignalStrategy, Trading
 
 
 class SmaCross(ArraySignal):
@@ -18,3 +19,8 @@ class SmaCross(ArraySignal):
 
     def bars_needed(self) -> int:
         return max(self.fast, self.slow) - 1
+
+
+class SmaCrossStrategy(SignalStrategy):
+    signal = SmaCross()
+    trading = Trading(allow_short=False)

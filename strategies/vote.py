@@ -3,6 +3,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from signals import Signal, Vote
+from strategies import SignalStrategy, Trading
 from strategies.core.plugins.discovery import load_plugin
 
 
@@ -20,3 +21,8 @@ class VoteByName(Vote):
     @classmethod
     def _load_names(cls, voters: Any) -> list[Any]:
         return [load_plugin(voter).signal if isinstance(voter, str) else voter for voter in voters]
+
+
+class VoteStrategy(SignalStrategy):
+    signal = VoteByName()
+    trading = Trading(allow_short=False)

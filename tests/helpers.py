@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from backtests.engine.pipeline import Pipeline
-from backtests.engine.window import Terms
+from backtests.engine.window import Contribution, Terms
 from feeds import Market
-from signals import UniverseSignal
+from signals import Setup, UniverseSignal
+from signals.base import BaseSignal
+from signals.targets import Targets
 from strategies import Costs
 from strategies.core.plugins.discovery import plugin_of
 
@@ -27,6 +29,21 @@ class Given(UniverseSignal):
         return pd.DataFrame(rows[: len(panel.close)], panel.close.index, panel.close.columns)
 
 
+class GivenSetup(Setup):
+    """Entries, exits and the rest, written down in advance as dates x tickers."""
+
+    rows: object
+    parts: dict = {}  # noqa: RUF012
+
+    def targets_on(self, market, keep_walks=False, spread=map):
+        def table(rows):
+            return np.asarray(rows, float).reshape(len(rows), -1)[: len(market)]
+
+        parts = {name: table(rows) for name, rows in self.parts.items()}
+        entries = table(self.rows) * market.has_bar * (parts.get("exit", 0) == 0)
+        return Targets(entries, 1 / len(market.tickers), parts=parts, are_entries=True)
+
+
 def bars_of(*rows):
     """From (open, high, low, close) rows, on weekdays from Monday 2024-01-01."""
     index = pd.bdate_range("2024-01-01", periods=len(rows), name="date")
@@ -37,11 +54,13 @@ def flat_bars(*prices):
     return bars_of(*[(price,) * 4 for price in prices])
 
 
-def trade(market, targets, engine, costs=FREE, cash=1000.0, cash_rate=0.0, **trading):
+def trade(market, targets, engine, costs=FREE, cash=1000.0, cash_rate=0.0, paid=None, **trading):
+    """`targets` is rows, or a signal. `paid` is an amount and a period."""
     if isinstance(market, pd.DataFrame):
         market = Market.from_bars({"X": market})
-    plugin = plugin_of(Given(rows=targets)).with_params(trading)
-    return Pipeline(plugin, Terms(cash, Costs(**costs), cash_rate), engine=engine)(market)
+    signal = targets if isinstance(targets, BaseSignal) else Given(rows=targets)
+    terms = Terms(cash, Costs(**costs), cash_rate, paid and Contribution(*paid))
+    return Pipeline(plugin_of(signal).with_params(trading), terms, engine=engine)(market)
 
 
 def ragged(market, random):

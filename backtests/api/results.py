@@ -93,7 +93,10 @@ class Result(Shown, RunData):
 
     def other_files(self, report: bool) -> Files:
         yield "signals.csv", self.signals.reset_index()
-        yield "equity.csv", self.equity[["strategy", "buy_and_hold"]].reset_index()
+        equity = self.equity[both := ["strategy", "buy_and_hold"]]
+        if self.costs.contribute:
+            equity = equity.join(self.growth[both].add_suffix("_time_weighted"))
+        yield "equity.csv", equity.reset_index()
         yield "trades.csv", self.trades
         if self.explanations:
             yield "rules.md", rules_markdown(self)

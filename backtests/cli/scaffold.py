@@ -11,6 +11,7 @@ TEMPLATES = Path(__file__).with_name("scaffolds")
 
 class Kind(StrEnum):
     rule = "rule"
+    setup = "setup"
     model = "model"
     universe = "universe"
     backtrader = "backtrader"

@@ -47,6 +47,8 @@ class Metrics(Record):
     volatility: Number
     win_rate: Number
     costs_paid: float  # commission, tax and slippage, in money
+    contributed: float = 0.0  # deposits less withdrawals
+    money_weighted_return: Number = None  # yearly; only with --contribute
 
 
 class Data(Record):
@@ -72,6 +74,14 @@ class Period(Record):
 class Charges(Record, Costs):
     cash: float
     cash_rate: float  # yearly; the average over the window if it came from a file
+    contribute: str | None = None
+
+
+class Capacity(Record):
+    """Null where there is no volume to go by."""
+
+    account_size: Number = None  # at which impact would take half of the return above cash, if any
+    largest_volume_share: Number = None  # of the fill that was the largest part of its bar's volume
 
 
 class RandomBaseline(Record):
@@ -227,11 +237,13 @@ class RunRecord(Record):
     intervals: Intervals | None = None
     alpha_beta: AlphaBeta | None = None
     break_even: BreakEven
+    capacity: Capacity = Capacity()
     by_year: list[Stretch]
     by_regime: list[Stretch]
     by_ticker: list[TickerProfit]
     next_orders: list[Order]
     rejected_orders: int = 0
+    sizing: list[str] = []  # how the weights held differ from those that were asked for
     notes: list[str]  # about the run; those about the data are in `data.notes`
     origin: Origin
 

@@ -17,6 +17,7 @@ class AccountSettings(Costs, DataOptions):
 
     cash: float = option(100_000.0, "Starting cash.", gt=0, le=1e15)
     cash_rate: Any = option(0.0, "Yearly interest on cash, and for Sharpe: 0.03.", "R|FILE")
+    contribute: Any = option(None, "Deposits, or withdrawals if negative: 1000/month.", "X/PERIOD")
     params: Any = option((), "Set a strategy's parameter.", "K=V...")
 
 

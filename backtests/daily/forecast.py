@@ -13,7 +13,7 @@ from backtests.core.progress import SILENT, Progress
 from backtests.core.records import Forecast
 from backtests.core.settings import Settings
 from backtests.core.text import stamp
-from backtests.engine.engine import Engine
+from backtests.engine.engine import Engine, plan_from_holdings
 from backtests.engine.pipeline import Run
 from backtests.running.measuring import data_of, guarded_run
 from backtests.running.orders import orders_of, rule_fired
@@ -53,12 +53,12 @@ def forecast(
         pipeline = replace(pipeline, start=min(plugin.first_unseen_day, market.index[-2]))
     run = guarded_run(pipeline.fastest(), market, settings, progress)
     _refuse_stale_tickers(run, None if own is None else own[0])
-    plan, equity = run.plan(), run.account.equity[-1]
+    plan, equity = run.plan(), run.account.balance[-1]
     if is_new and run.targets is not None:
         today = Engine(replace(run.account.window, start=len(market) - 1))
         plan, equity = today.follow(run.targets, plugin.trading).plan(), settings.cash
     if own is not None:
-        plan = plan.from_holdings(own[0] * market.last_known(market.unadjusted), own[1])
+        plan = plan_from_holdings(plan, own[0] * market.last_known(market.unadjusted), own[1])
         equity = plan.equity
     return Forecast(
         strategy=plugin.name,

@@ -6,14 +6,19 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pandas as pd
 
+from backtests.engine.trades import baskets_of, excursions_of, trades_of
 from backtests.engine.window import Window
-from signals.compiled import compiled
 from signals.targets import Targets
-from strategies.core.trading.book import REASONS, STILL_OPEN, record_type
-
-TRADE = record_type(
-    "ticker side entry_bar exit_bar reason", "shares entry_value exit_value entry_fees pnl"
+from strategies.core.trading.book import (
+    CLOSE,
+    OPEN,
+    REASONS,
+    SESSION_END,
+    STILL_OPEN,
+    STOP_ORDER,
+    Book,
 )
+from strategies.core.trading.settings import Trading
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +26,24 @@ class Account:
     """Arrays have a row for each bar of the window. A flip is two fills."""
 
     window: Window
-    equity: np.ndarray
+    equity: np.ndarray  # time-weighted: what the starting cash has become
     fills: np.ndarray
+    book: Book  # at the last close
+    trading: Trading = Trading()  # noqa: RUF009
+
+    @cached_property
+    def flows(self) -> np.ndarray:
+        """What was paid in at each of the tape's `flow_bars`."""
+        return self.book.flows["amount"][: len(self.window.tape.flow_bars) - 1]
+
+    @cached_property
+    def balance(self) -> np.ndarray:
+        """The equity in money, with what was paid in or taken out."""
+        if not len(self.flows):
+            return self.equity
+        paid = self.window.tape.flow_bars.searchsorted(np.arange(len(self.equity)), side="right")
+        units = np.r_[1.0, self.book.flows["units"][: self.book.status[0].next_flow]]
+        return self.equity * units[np.minimum(paid, len(units) - 1)]
 
     @cached_property
     def trades(self) -> np.ndarray:
@@ -31,16 +52,36 @@ class Account:
         return trades_of(self.fills, window.tape.mark, window.elapsed_years, borrow_rate)
 
     @cached_property
+    def profits(self) -> np.ndarray:
+        """Of each trade. A basket's legs make one."""
+        pnl = self.trades["pnl"]
+        return np.bincount(baskets_of(self.trades), pnl) if self.trading.basket else pnl
+
+    @cached_property
     def trade_ends(self) -> np.ndarray:
         """The bar after each trade's last, so that every trade lasts at least one."""
+        return np.maximum(
+            self.trades["exit_bar"] + self._sees_last_close, self.trades["entry_bar"] + 1
+        )
+
+    @cached_property
+    def _sees_last_close(self) -> np.ndarray:
+        reason, is_close = self.trades["reason"], self.trades["exit_kind"] == CLOSE
+        return (reason == STILL_OPEN) | ((reason == SESSION_END) & is_close)
+
+    @cached_property
+    def exposure(self) -> float:
+        """The share of bars with a position. The gap after a bar counts as half of it."""
+        if self.trading.session is None:
+            return self.bars_in_market / (len(self.window) - 1)
         trades = self.trades
-        ends = trades["exit_bar"] + (trades["reason"] == STILL_OPEN)
-        return np.maximum(ends, trades["entry_bar"] + 1)
+        starts = 2 * trades["entry_bar"] + (trades["entry_kind"] == CLOSE)
+        ends = 2 * trades["exit_bar"] + (trades["exit_kind"] != OPEN)
+        return _covered(starts, ends) / (2 * len(self.window) - 2)
 
     @cached_property
     def bars_in_market(self) -> int:
-        starts, ends = self.trades["entry_bar"], np.maximum.accumulate(self.trade_ends)
-        return int((ends - np.maximum(starts, np.r_[0, ends[:-1]][: len(ends)])).sum())
+        return _covered(self.trades["entry_bar"], self.trade_ends)
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -62,7 +103,7 @@ class Account:
     @cached_property
     def returns(self) -> np.ndarray:
         """Each bar's return after costs. The first bar, and any after ruin, have 0."""
-        return np.r_[0.0, np.diff(self.equity) * self._per_equity[:-1]]
+        return np.r_[0.0, np.diff(self.equity) * self._over(self.equity)[:-1]]
 
     def per_bar(self, amounts: np.ndarray) -> np.ndarray:
         """An amount for each fill, summed by bar, as a part of the equity before that bar."""
@@ -77,13 +118,20 @@ class Account:
 
     @cached_property
     def borrow_costs(self) -> np.ndarray:
-        shorts = np.r_[0.0, np.maximum(-self.weights[:-1], 0).sum(axis=1)]
-        return shorts * self.window.terms.costs.borrow_rate * self.window.elapsed_years
+        """Of shares, and of cash beyond the cash rate, as a return."""
+        window, held = self.window, self.weights[:-1]
+        shorts = np.r_[0.0, np.maximum(-held, 0).sum(axis=1)]
+        debt = np.r_[0.0, np.maximum(held.sum(axis=1) + shorts[1:] - 1, 0)]
+        spread = np.expm1(window.rates.margin_growth * window.elapsed_years) - window.cash_return
+        return shorts * window.terms.costs.borrow_rate * window.elapsed_years + debt * spread
 
     @cached_property
     def _per_equity(self) -> np.ndarray:
+        return self._over(self.balance)
+
+    def _over(self, amounts: np.ndarray) -> np.ndarray:
         solvent = np.minimum.accumulate(self.equity) > 0
-        return np.divide(1.0, self.equity, out=np.zeros(len(self.equity)), where=solvent)
+        return np.divide(1.0, amounts, out=np.zeros(len(amounts)), where=solvent)
 
     def as_targets(self) -> Targets:
         """The weights, on all the market's dates."""
@@ -93,6 +141,9 @@ class Account:
     def trade_table(self) -> pd.DataFrame:
         """Prices are averages of the fills. `pnl` and `return` are after all costs."""
         trades, dates = self.trades, self.window.index.to_numpy()
+        best, worst = excursions_of(trades, self.window.tape)
+        resting = self.book.resting["price"][trades["ticker"], STOP_ORDER]
+        stops = np.where(trades["reason"] == STILL_OPEN, resting, trades["stop"])
         return pd.DataFrame(
             {
                 "ticker": _labels(self.window.market.tickers).take(trades["ticker"]),
@@ -105,6 +156,10 @@ class Account:
                 "pnl": trades["pnl"].copy(),
                 "return": trades["pnl"] / (trades["entry_value"] + trades["entry_fees"]),
                 "exit_reason": _labels(REASONS).take(trades["reason"]),
+                "stop_price": np.where(stops > 0, stops, np.nan),
+                "best_excursion": best,
+                "worst_excursion": worst,
+                **({"basket": baskets_of(trades) + 1} if self.trading.basket else {}),
             },
             copy=False,
         )
@@ -115,46 +170,7 @@ def _labels(names: tuple[str, ...]) -> pd.api.extensions.ExtensionArray:
     return pd.array(names, "str")
 
 
-@compiled
-def trades_of(
-    fills: np.ndarray, mark: np.ndarray, elapsed_years: np.ndarray, borrow_rate: float
-) -> np.ndarray:
-    """From flat to flat, in order of entry. One still open is valued at the last close."""
-    trades = np.zeros(len(fills), TRADE)
-    held, current = np.zeros(mark.shape[1]), np.zeros(mark.shape[1], np.int64)
-    charged_to = np.zeros(mark.shape[1], np.int64)
-    count, last = 0, len(mark) - 1
-    for number in range(len(fills) + len(held)):
-        closing_the_books = number >= len(fills)
-        ticker = number - len(fills) if closing_the_books else fills[number].ticker
-        bar = last if closing_the_books else fills[number].bar
-        if held[ticker] < 0:
-            for night in range(charged_to[ticker] + 1, bar + 1):
-                value = held[ticker] * mark[night - 1, ticker]
-                trades[current[ticker]].pnl += value * borrow_rate * elapsed_years[night]
-        charged_to[ticker] = bar
-        if closing_the_books:
-            if held[ticker]:
-                trade = trades[current[ticker]]
-                trade.exit_bar, trade.reason = last, STILL_OPEN
-                trade.exit_value += abs(held[ticker]) * mark[last, ticker]
-                trade.pnl += held[ticker] * mark[last, ticker]
-            continue
-        fill = fills[number]
-        if held[ticker] == 0:
-            current[ticker], trade = count, trades[count]
-            trade.ticker, trade.side, trade.entry_bar = ticker, 1 if fill.shares > 0 else -1, bar
-            count += 1
-        trade = trades[current[ticker]]
-        trade.pnl -= fill.shares * fill.price + fill.fee
-        if fill.shares * trade.side > 0:
-            trade.shares += abs(fill.shares)
-            trade.entry_value += abs(fill.shares) * fill.price
-            trade.entry_fees += fill.fee
-        else:
-            trade.exit_value += abs(fill.shares) * fill.price
-            trade.exit_bar, trade.reason = bar, fill.reason
-        held[ticker] += fill.shares
-        if abs(held[ticker]) < 1e-12 * trade.shares:
-            held[ticker] = 0.0
-    return trades[:count]
+def _covered(starts: np.ndarray, ends: np.ndarray) -> int:
+    """The length of the union of spans that are sorted by their starts."""
+    ends = np.maximum.accumulate(ends)
+    return int((ends - np.maximum(starts, np.r_[0, ends[:-1]][: len(ends)])).sum())

@@ -8,21 +8,22 @@ import numpy as np
 from backtests.engine.window import Window
 from feeds.backtrader_feed import day_numbers
 from feeds.errors import InputError
-from strategies.core.trading import book, pricing
+from strategies.core.trading import book, pricing, rules
+from strategies.core.trading.strategy import Ruled
 
 MOST_EXPOSURE = 2.0  # a margin account's usual limit; backtrader alone lets shorts grow without end
 
-_FORCED = (book.RUIN, book.DELISTED, book.NOT_MEMBER)
 _NO_CASH = (
     "cost more than the cash at hand (backtrader sizes at the close and ignores costs and the "
     "overnight gap: aim at about 95%, and sell before you buy)"
 )
-_REASON_BY_KIND = {
-    bt.Order.Stop: book.STOP_LOSS,
-    bt.Order.StopLimit: book.STOP_LOSS,
-    bt.Order.StopTrail: book.TRAILING_STOP,
-    bt.Order.StopTrailLimit: book.TRAILING_STOP,
-    bt.Order.Limit: book.TAKE_PROFIT,
+_BY_KIND = {  # the book's kind, and the reason of an exit
+    bt.Order.Close: (book.CLOSE, book.SIGNAL),
+    bt.Order.Stop: (book.STOP, book.STOP_LOSS),
+    bt.Order.StopLimit: (book.STOP, book.STOP_LOSS),
+    bt.Order.StopTrail: (book.STOP, book.TRAILING_STOP),
+    bt.Order.StopTrailLimit: (book.STOP, book.TRAILING_STOP),
+    bt.Order.Limit: (book.LIMIT, book.TAKE_PROFIT),
 }
 
 
@@ -63,10 +64,14 @@ class RecordingBroker(bt.brokers.BackBroker):
         self.placed: list[Placed] = []
         self.rejections: list[tuple[int, str]] = []
         self._days = day_numbers(window.market.index).tolist()
+        self.book = book.Book.flat(window.tape)
         self._earns = bool(self.whole.cash_return.any())
-        self._short_value, self._ruined = 0.0, False
+        self._short_value, self._ruined, self._interest = 0.0, False, 0.0
         self._quote: float | None = None
+        self._trying: bt.Order = None
         super().set_cash(float(window.terms.cash))
+        if supervise and len(window.tape.most_shares):
+            self.set_filler(self._fillable)
 
     def getcommissioninfo(self, data: Any) -> bt.CommInfoBase:
         return self.commission
@@ -84,7 +89,7 @@ class RecordingBroker(bt.brokers.BackBroker):
     setcash = add_cash = set_cash
 
     def submit(self, order: bt.Order, check: bool = True) -> bt.Order:
-        if order.exectype == bt.Order.Historical and order.info.get("reason") not in _FORCED:
+        if order.exectype == bt.Order.Historical and "ruled" not in order.info:
             raise InputError(
                 "The strategy sends a Historical order, which names its own fill price. "
                 "Use a market, limit or stop order."
@@ -112,17 +117,38 @@ class RecordingBroker(bt.brokers.BackBroker):
         super().notify(order)
 
     def next(self) -> None:
-        bar, carry = len(self.equity), 0.0
-        if bar > self.window.start and (self._earns or self._short_value):
-            rates = self.whole.cash_return[bar], self.whole.elapsed_years[bar]
-            carry = pricing.carry(self.window.costs, self.cash, self._short_value, *rates)
+        bar, window = len(self.equity), self.window
+        if window.tape.flow:
+            self.pay_in()
         if self.supervise:
             self._close_what_must_close(bar)
+        self.match_orders()
+        self.cash += self._interest
+        self._revalue()
+        self.equity.append(
+            self._value / self.book.status[0].units if window.tape.flow else self._value
+        )
+        self._interest = 0.0
+        is_running = window.start <= bar < len(self._days) - 1 and self._value > 0
+        if is_running and (self._earns or self._short_value or self.cash < 0):
+            owed = self.cash, self._short_value
+            self._interest = pricing.carry(window.costs, self.whole.rates, bar + 1, *owed)
+
+    def match_orders(self) -> None:
         if self.pending or self.submitted or self._toactivate:
             super().next()
-        self.cash += carry
-        self._revalue()
-        self.equity.append(self._value)
+
+    def pay_in(self) -> None:
+        window = self.window
+        bar = len(self.equity) - window.start
+        if bar >= window.tape.flow_bars[self.book.status[0].next_flow]:
+            for feed, position in self.positions.items() if self.supervise else ():
+                self.book.shares[self._ticker(feed)] = position.size
+            self.cash += rules.pay_in(bar, self.cash, window.tape, window.costs, self.book)
+
+    def _fillable(self, order: bt.Order, price: float, ago: int) -> float:
+        most = self.whole.tape.most_shares[len(self.equity), self._ticker(order.data)]
+        return min(abs(order.executed.remsize), np.inf if "ruled" in order.info else most)
 
     def _revalue(self) -> None:
         """What backtrader's `_get_value` comes to for unlevered shares, at a fifth of its cost."""
@@ -155,56 +181,83 @@ class RecordingBroker(bt.brokers.BackBroker):
                 send = self.sell if position.size > 0 else self.buy
                 owner = self.cerebro.runningstrats[0]
                 reason = book.DELISTED if gone else book.RUIN if self._ruined else book.NOT_MEMBER
+                ruled = Ruled(ticker, book.OPEN, reason, -position.size, float(quote))
+                price = self._slipped(ticker, ruled.quote, ruled.shares)
                 send(
-                    owner, feed, abs(position.size), float(quote),
-                    exectype=bt.Order.Historical, _checksubmit=False, reason=reason,
+                    owner, feed, abs(position.size), price,
+                    exectype=bt.Order.Historical, _checksubmit=False, ruled=ruled,
                 )  # fmt: skip
 
     def _try_exec(self, order: bt.Order) -> None:
         # On a holiday or in a halt a feed still shows a bar, and backtrader would fill against it.
         is_open = self.whole.tape.open[len(self.equity), self._ticker(order.data)] > 0
         if is_open or order.exectype == bt.Order.Historical:
-            self._quote = None
+            self._quote, self._trying = None, order
             super()._try_exec(order)
+
+    def _slipped(self, ticker: int, quote: float, shares: float) -> float:
+        tape, bar, impact = self.whole.tape, len(self.equity), 0.0
+        if len(tape.impact):
+            impact = tape.impact[bar, ticker]
+        return pricing.fill_price(self.window.costs, float(quote), float(shares), impact)
+
+    def _slipped_on(self, order: bt.Order, quote: float) -> float:
+        shares = order.executed.remsize
+        if self.p.filler:
+            shares = np.sign(shares) * self._fillable(order, quote, 0)
+        self._quote = quote
+        return self._slipped(self._ticker(order.data), quote, shares)
 
     def _slip_up(self, pmax: float, price: float, doslip: bool = True, lim: bool = False) -> float:
         """Slippage is not cut to the bar's range, but stops at a limit order's limit."""
-        self._quote, slipped = price, pricing.fill_price(self.window.costs, price, 1.0)
-        return min(slipped, pmax) if lim else slipped
+        return min(self._slipped_on(self._trying, price), pmax if lim else np.inf)
 
     def _slip_down(
         self, pmin: float, price: float, doslip: bool = True, lim: bool = False
     ) -> float:
-        self._quote, slipped = price, pricing.fill_price(self.window.costs, price, -1.0)
-        return max(slipped, pmin) if lim else slipped
+        return max(self._slipped_on(self._trying, price), pmin if lim else 0.0)
 
     def _execute(self, order: bt.Order, ago: Any = None, price: Any = None, **details: Any) -> Any:
         if ago is None:
             return super()._execute(order, ago, price, **details)
-        quote = self._quote or price
-        if order.exectype in (bt.Order.Close, bt.Order.Historical):
-            price = pricing.fill_price(self.window.costs, float(price), float(order.size))
-        before, charged = self.positions[order.data].size, order.executed.comm
+        if order.exectype == bt.Order.Close:
+            price = self._slipped_on(order, price)
+        before, done = self.positions[order.data].size, order.executed
+        charged, left = done.comm, done.remsize
         if refusal := self._refusal(order, before, price):
             order.addinfo(refusal=refusal)
             order.margin()
             self.notify(order)
             self._ococheck(order)
             return self._bracketize(order, cancel=True)
+        kind, reason = _BY_KIND.get(order.exectype, (book.OPEN, book.SIGNAL))
+        quote, stop, loan = (
+            self._quote or price,
+            order.created.price if kind == book.STOP else np.nan,
+            0.0,
+        )
+        if "ruled" in order.info:  # the rules keep to their leverage; backtrader lends nothing
+            _, kind, reason, _, planned, stop = order.info.ruled
+            quote = planned if order.exectype == bt.Order.Historical else quote
+            loan = 2 * max(abs(left) * price * 1.2 + self.window.costs.min_fee - self.cash, 0.0)
+        self.cash += loan
         super()._execute(order, ago, price, **details)
-        after, charged = self.positions[order.data].size, order.executed.comm - charged
-        reason = order.info.get("reason", _REASON_BY_KIND.get(order.exectype, book.SIGNAL))
-        moved = order.executed.size if order.status == order.Completed else after - before
+        self.cash -= loan
+        after, charged, moved = (
+            self.positions[order.data].size,
+            done.comm - charged,
+            left - done.remsize,
+        )
         for shares in (-before, after) if before * after < 0 else (moved,):
             if shares:
-                where = (len(self.equity), self._ticker(order.data), reason)
-                self.fills.append((*where, shares, price, quote, charged * shares / moved))
+                where = (len(self.equity), self._ticker(order.data), kind, reason)
+                self.fills.append((*where, shares, price, quote, charged * shares / moved, stop))
         return None
 
     def _refusal(self, order: bt.Order, held: float, price: float) -> str | None:
         if len(self.equity) <= self.window.start:
             return "came before the start"
-        if not self.supervise or order.info.get("reason") in _FORCED:
+        if not self.supervise or "ruled" in order.info:
             return None
         if self._ruined:
             return "came after the account was ruined"

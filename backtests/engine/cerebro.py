@@ -11,15 +11,14 @@ import numpy as np
 
 from backtests.engine.account import Account
 from backtests.engine.broker import Placed, RecordingBroker
-from backtests.engine.engine import Plan, PlannedOrder
 from backtests.engine.past_only import hide_the_future
+from backtests.engine.plan import Plan, PlannedOrder
 from backtests.engine.simulation import FILL
 from backtests.engine.window import Window
 from feeds.backtrader_feed import feeds_of
 from feeds.errors import InputError, did_you_mean
 from signals.targets import Targets
 from strategies.core.plugins.plugin import Plugin
-from strategies.core.trading.book import Book
 from strategies.core.trading.strategy import Venue
 
 
@@ -31,7 +30,6 @@ class BacktraderRun:
     placed: list[Placed]
     pending: list[Placed]  # still alive after the last close
     rejected: Counter[str]  # by cause
-    book: Book | None  # of the trading rules, if the strategy follows them
 
     @classmethod
     def of(
@@ -49,18 +47,23 @@ class BacktraderRun:
         if sizer is not None:
             kind, options = parse_sizer(sizer)
             cerebro.addsizer(kind, **options)
-        venue = Venue(market, window.start, window.tape, window.costs, window.terms.cash, feeds)
-        ready, book = plugin.run_in(cerebro, venue, targets)
+        terms = window.tape, window.costs, window.terms.cash, feeds, broker.book
+        venue = Venue(market, window.start, *terms, broker.match_orders, broker.pay_in)
+        ready = plugin.run_in(cerebro, venue, targets)
 
         fills = np.array(broker.fills, FILL)
-        window = replace(window, start=max(window.start, int(min([ready, *fills["bar"][:1] - 1]))))
+        start = max(window.start, int(min([ready, *fills["bar"][:1] - 1])))
+        if window.tape.flow_bars[0] <= start - window.start and start < len(market) - 1:
+            return cls.of(plugin, replace(window, start=start), targets, sizer)  # paid in too soon
+        window = replace(window, start=start)
         fills["bar"] -= window.start
         # A strategy may end the run early with `runstop`. What it holds then stays as valued.
         equity = np.pad(broker.equity, (0, len(market) - len(broker.equity)), "edge")
         equity = equity[window.start :] + (window.terms.cash - equity[window.start])
         pending = [broker.describe(order) for order in (*broker.submitted, *broker.pending)]
         rejected = Counter(cause for bar, cause in broker.rejections if bar > window.start)
-        return cls(Account(window, equity, fills), broker.placed, pending, rejected, book)
+        account = Account(window, equity, fills, broker.book, plugin.trading)
+        return cls(account, broker.placed, pending, rejected)
 
     def plan(
         self, rerun: Callable[..., "BacktraderRun"], window: Window, targets: Targets | None
@@ -68,14 +71,11 @@ class BacktraderRun:
         """backtrader cannot be resumed, so what is sent at an open takes a run of one bar more."""
         own, pending = self.account, self.pending
         if targets or any(order.at_open for order in self.placed):
-            longer = targets and Targets(
-                targets.values[np.r_[: len(window.market), -1]], targets.share
-            )
-            ahead = rerun(window.one_bar_on(), longer)
-            if ahead.book:
-                account, ahead.book.shares[:] = ahead.account, ahead.account.shares
+            ahead = rerun(window.one_bar_on(own.trading), targets and targets.one_bar_on())
+            if targets:
+                account = ahead.account
                 fills = account.fills[account.fills["bar"] == len(window)]
-                return Plan.of_fills(window, fills, account.equity[-1], ahead.book)
+                return Plan.of_fills(window, fills, account.balance[-1], account.book)
             pending = pending + [
                 o for o in ahead.placed if o.at_open and o.bar == len(window.market)
             ]
@@ -86,7 +86,7 @@ class BacktraderRun:
             )
             for one in pending
         ]  # fmt: skip
-        return Plan(own.window, own.shares, orders, own.equity[-1])
+        return Plan(own.window, own.shares, orders, own.balance[-1])
 
 
 def parse_sizer(sizer: Any) -> tuple[type[bt.Sizer], dict[str, Any]]:

@@ -1,117 +1,62 @@
 """An account on the compiled broker: advance it, or ask what it would do at the next open."""
 
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from backtests.engine.account import Account
+from backtests.engine.plan import Plan
 from backtests.engine.simulation import FILL, MOST_FILLS_A_BAR, advance, execute, open_account
 from backtests.engine.window import Window
+from feeds.sessions import session_ends
 from signals.targets import Targets
-from strategies.core.trading.book import ORDER, SIGNAL, Book, Rules
-from strategies.core.trading.inputs import NO_CHANGES, changes_of, holdable, rules_of
-from strategies.core.trading.settings import Trading
+from strategies.core.trading.book import (
+    CLOSE,
+    ENTRY_ORDER,
+    IDLE,
+    ORDER,
+    SESSION_END,
+    STOP_ORDER,
+    Book,
+    Rules,
+)
+from strategies.core.trading.inputs import holdable
+from strategies.core.trading.playbook import Playbook
+from strategies.core.trading.pricing import whole_lots
+from strategies.core.trading.settings import MAINTENANCE, Trading
 
-_ACTIONS = ("sell", "cover", "buy", "short", "hold")  # sales first, since they pay for the rest
 _NEAR_ENOUGH = 0.01  # a real holding this close to the right size is not worth an order
-
-
-class PlannedOrder(NamedTuple):
-    """In adjusted shares and prices. A `price` of 0 is the market's."""
-
-    ticker: int
-    before: float  # the position that it changes
-    shares: float
-    reason: int = SIGNAL
-    kind: str = "market"
-    price: float = 0.0
-    follows_entry: bool = False  # an exit of a bracket whose entry is still waiting
-
-    @property
-    def action(self) -> Literal["sell", "cover", "buy", "short", "hold"]:
-        after = self.before + self.shares
-        if self.shares > 0:
-            return "cover" if self.before < 0 and after <= 0 else "buy"
-        if self.shares < 0:
-            return "sell" if self.before > 0 and after >= 0 else "short"
-        return "hold"
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The orders for the open after a window, worked out at its last close."""
-
-    window: Window
-    held: np.ndarray  # shares, before the orders
-    orders: list[PlannedOrder]
-    equity: float
-    book: Book | None = None  # after the orders, if they came from the trading rules
-
-    @classmethod
-    def of_fills(cls, window: Window, fills: np.ndarray, equity: float, book: Book) -> "Plan":
-        """From the fills of one bar more, on which each ticker stands at its last close."""
-        position, orders = book.shares.copy(), []
-        for fill in fills[::-1]:
-            position[fill.ticker] -= fill.shares
-            orders.append(
-                PlannedOrder(fill.ticker, position[fill.ticker], fill.shares, fill.reason)
-            )
-        orders.sort(key=lambda order: (_ACTIONS.index(order.action), order.ticker))
-        return cls(window, position, orders, equity, book)
-
-    @property
-    def shares_after(self) -> np.ndarray:
-        """Once the orders that are sure to fill have done so."""
-        after = self.held.copy()
-        for order in self.orders:
-            after[order.ticker] += order.shares * (order.kind in ("market", "close"))
-        return after
-
-    @property
-    def weights_after(self) -> np.ndarray:
-        return (
-            self.shares_after * self.window.tape.mark[-1] * (self.equity > 0) / (self.equity or 1)
-        )
-
-    def from_holdings(self, shares: np.ndarray, cash: float) -> "Plan":
-        """Move real holdings to the weights that this plan leaves. Its stops hold for them too."""
-        mark, engine = self.window.tape.mark[-1], Engine(self.window)
-        weights = self.weights_after
-        equity, book = cash + shares @ mark, engine.book
-        near_enough = np.isclose(shares * mark, weights * equity, rtol=_NEAR_ENOUGH, atol=0)
-        book.shares[:], book.status["cash"], book.status["bar"] = shares, cash, len(self.window)
-        book.positions["target"] = weights
-        book.positions["acted_on"] = np.where(near_enough, weights, np.nan)
-        return replace(engine.plan(), equity=equity, book=self.book)
+_PLAIN = Trading()
 
 
 class Engine:
-    """It starts flat at the window's first close."""
+    """It starts flat at the window's first close. `leverage` holds until it follows targets."""
 
-    def __init__(self, window: Window) -> None:
-        self.window, self.book = window, Book.flat(len(window.market.tickers))
+    def __init__(self, window: Window, leverage: float = 1 / MAINTENANCE) -> None:
+        self.window, self.book = window, Book.flat(window.tape)
         self.equity, self._fills = np.empty(len(window)), list[np.ndarray]()
-        self._changes, self._rules = NO_CHANGES, Rules()
+        self._playbook, self._trading = Playbook(rules=Rules(leverage=leverage)), _PLAIN
+        self._targets: Targets | None = None
         open_account(self.book, float(window.terms.cash), self.equity)
 
     def follow(self, targets: Targets, trading: Trading) -> "Engine":
         """New rules take over the shares as they are, and measure stops from the last close."""
-        window, book = self.window, self.book
-        self._changes = changes_of(targets, trading, window.market, window.start)
-        self._rules = rules_of(trading, window.terms.cash)
+        book, self._targets, self._trading = self.book, targets, trading
+        self._playbook = self.window.playbook(targets, trading)
         if book.status[0].bar > 1:
+            entered = book.positions["target"] * (book.shares != 0)
             for part in (book.positions, book.resting, book.look_at, book.status["next_change"]):
                 part[:] = 0
-            book.positions["acted_on"] = np.nan
+            book.positions["works_at"], book.positions["acted_on"] = IDLE, np.nan
+            book.positions["target"] = entered * targets.are_entries
         return self
 
     def advance(self, last: int | None = None) -> "Engine":
         """Up to the close of bar `last`; by default, to the end of the window."""
         window, equity = self.window, self.equity[: None if last is None else last + 1]
-        room = 2 * len(self._changes.bar) + 4 * MOST_FILLS_A_BAR * len(self.book.shares)
+        room = 2 * len(self._playbook.changes.bar) + 4 * MOST_FILLS_A_BAR * len(self.book.shares)
         while self.book.status[0].bar < len(equity):
-            fills, setting = np.empty(room, FILL), (self._changes, self._rules, window.costs)
+            fills, setting = np.empty(room, FILL), (*self._playbook, window.costs)
             count = advance(window.tape, window.rates, *setting, self.book, equity, fills)
             self._fills.append(fills[:count])
             room *= 2  # rebalancing makes fills that no change of target foretells
@@ -122,23 +67,66 @@ class Engine:
     ) -> None:
         """An order of the caller's own, on the bar that was advanced to last."""
         window, book, fills = self.window, self.book, np.empty(1, FILL)
-        order = np.array((ticker, kind, reason, shares, quote), ORDER)[()]
-        paid = execute(bar, order, quote, window.tape, self._rules, window.costs, book, fills, 0)
+        stop = book.resting[ticker, STOP_ORDER].price
+        order = np.array((ticker, kind, reason, shares, quote, stop), ORDER)[()]
+        setting = self._playbook.rules, self._playbook.overlay, window.costs
+        paid = execute(bar, order, quote, window.tape, *setting, book, fills, 0)
         book.status["cash"] -= paid
-        self.equity[bar] += shares * window.tape.mark[bar, ticker] - paid
+        self.equity[bar] += (shares * window.tape.mark[bar, ticker] - paid) / book.status[0].units
         self._fills.append(fills)
+
+    def balance(self, bar: int) -> float:
+        """In money, at the close that was advanced to last."""
+        return float(self.equity[bar] * self.book.status[0].units)
 
     def account(self) -> Account:
         fills = self._fills[0] if len(self._fills) == 1 else np.concatenate(self._fills)
-        return Account(self.window, self.equity, fills.view(FILL))
+        return Account(self.window, self.equity, fills.view(FILL), self.book, self._trading)
 
     def plan(self) -> Plan:
         """Of an engine that has reached the end of its window. It stays as it is."""
-        ahead = Engine(self.window.one_bar_on())
-        ahead.book = Book(*(part.copy() for part in self.book))
-        ahead.book.look_at[:], ahead._changes, ahead._rules = 0, self._changes, self._rules
-        fills = ahead.advance().account().fills
-        return Plan.of_fills(self.window, fills, ahead.equity[-1], ahead.book)
+        ahead, bar = (
+            Engine(self.window.one_bar_on(self._trading), self._playbook.rules.leverage),
+            len(self.window),
+        )
+        if self._targets is not None:
+            ahead.follow(self._targets.one_bar_on(), self._trading)
+        ahead.book = book = Book(*(part.copy() for part in self.book))
+        book.look_at[:] = 0
+        ahead.advance()
+        is_day = self._trading.session == "day"
+        closes = session_ends(ahead.window.market)[-1] if is_day else np.zeros(len(book.shares))
+        for ticker, kind, reason, shares, price, _ in book.resting[:, ENTRY_ORDER].tolist():
+            if price > 0:  # as if it were reached, so that its exits are known too
+                ahead.execute(bar, ticker, kind, reason, shares, price)
+                if closes[ticker]:
+                    close = self.window.tape.mark[-1, ticker]
+                    ahead.execute(bar, ticker, CLOSE, SESSION_END, -shares, close)
+        worth = book.status[0].cash + book.shares @ self.window.tape.mark[-1]
+        return Plan.of_fills(self.window, ahead.account().fills, worth, book)
+
+
+def plan_from_holdings(plan: Plan, shares: np.ndarray, cash: float) -> Plan:
+    """Move real holdings to the weights that the plan holds. Its stops hold for them too."""
+    window = replace(plan.window, terms=replace(plan.window.terms, contribution=None))
+    mark, weights = window.tape.mark[-1], plan.weights_of(plan.shares_after("market"))
+    engine = Engine(window, leverage=max(1.0, float(np.abs(weights).sum())))
+    equity, book = cash + shares @ mark, engine.book
+    near_enough = np.isclose(shares * mark, weights * equity, rtol=_NEAR_ENOUGH, atol=0)
+    book.shares[:], book.status["cash"], book.status["bar"] = shares, cash, len(window)
+    book.positions["target"] = weights
+    book.positions["acted_on"] = np.where(near_enough, weights, np.nan)
+    own = engine.plan()
+    orders, held = list(own.orders), own.shares_after("market")
+    for order in plan.orders:
+        if order.kind != "market":
+            at, size = order.ticker, abs(order.shares) * equity / plan.equity
+            size = whole_lots(window.costs, size, window.tape.unadjusted[-1, at])
+            is_exit = order.before + order.shares == 0
+            amount = -held[at] if is_exit else np.sign(order.shares) * size
+            orders += [order._replace(before=held[at], shares=amount)] * bool(amount)
+            held[at] += amount
+    return replace(plan, held=shares, orders=orders, equity=equity)
 
 
 def buy_and_hold(window: Window) -> Account:

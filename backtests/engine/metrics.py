@@ -12,6 +12,7 @@ from signals.compiled import compiled_in_place, inlined
 # A tally holds the sums of returns above cash, of their squares and of the squares of losses;
 # equity as a multiple of the starting cash; and the deepest drawdown. All figures follow from it.
 TOTAL, SQUARES, LOSS_SQUARES, GROWTH, DRAWDOWN = range(TALLIED := 5)
+_MOST_GROWTH = 50
 
 
 @compiled_in_place
@@ -94,17 +95,35 @@ def figures_of(tallies: np.ndarray, bars: int, per_year: float) -> dict[str, Any
 
 
 def metrics_of(account: Account) -> Metrics:
-    window, trades, fills = account.window, account.trades, account.fills
+    window, profits, fills = account.window, account.profits, account.fills
     bars, per_year, end = len(window) - 1, window.bars_per_year, np.array([len(window) - 1])
     (raw,) = (whole,) = tallies_of(account.equity, window.cash_return, end)
     if window.cash_return.any():
         (raw,) = tallies_of(account.equity, np.zeros(len(window)), end)
     return Metrics(
         **{name: float(value) for name, value in figures_of(whole, bars, per_year).items()},
-        final_equity=account.equity[-1],
-        trades=len(trades),
-        exposure=account.bars_in_market / bars,
+        final_equity=account.balance[-1],
+        trades=len(profits),
+        exposure=account.exposure,
         volatility=deviation(raw[TOTAL], raw[SQUARES], bars) * per_year**0.5,
-        win_rate=(trades["pnl"] > 0).mean() if len(trades) else None,
+        win_rate=(profits > 0).mean() if len(profits) else None,
         costs_paid=(fills["fee"] + fills["shares"] * (fills["price"] - fills["quote"])).sum(),
+        contributed=account.flows.sum(),
+        money_weighted_return=_money_weighted(account) if window.terms.contribution else None,
     )
+
+
+def _money_weighted(account: Account) -> float | None:
+    """The yearly rate at which all that was paid in and taken out comes to the last balance."""
+    from scipy.optimize import brentq
+
+    clock = account.window.elapsed_years.cumsum()
+    years = clock[-1] - clock[np.r_[0, account.window.tape.flow_bars[:-1]]]
+    paid = np.r_[account.equity[0], account.flows]
+
+    def surplus(growth: float) -> float:  # of the logarithm, over the whole window
+        return float(paid @ np.exp(growth * years / clock[-1]) - account.balance[-1])
+
+    if surplus(-_MOST_GROWTH) * surplus(_MOST_GROWTH) >= 0:
+        return -1.0 if account.balance[-1] <= 0 else None
+    return yearly_rate(np.expm1(brentq(surplus, -_MOST_GROWTH, _MOST_GROWTH)), clock[-1])

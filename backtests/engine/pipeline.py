@@ -11,7 +11,8 @@ from backtests.core.progress import hushed
 from backtests.core.text import stamp
 from backtests.engine.account import Account
 from backtests.engine.cerebro import BacktraderRun
-from backtests.engine.engine import Engine, Plan
+from backtests.engine.engine import Engine
+from backtests.engine.plan import Plan
 from backtests.engine.window import Terms, Window
 from feeds.errors import InputError
 from feeds.market import Market

@@ -1,70 +1,89 @@
 """The compiled broker, for baselines, reruns and sweeps. The rules are the strategy's own."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from signals.compiled import compiled_in_place, inlined
-from strategies.core.trading.book import LIMIT, STOP, Book, Changes, Rules, Tape, record_type
-from strategies.core.trading.pricing import CostModel, carry, fee, fill_price
-from strategies.core.trading.rules import has_stops, next_look, plan_open, take_fill
+from strategies.core.trading.book import (
+    CLOSE,
+    IDLE,
+    LIMIT,
+    OPEN,
+    Book,
+    Changes,
+    Overlay,
+    Rules,
+    Tape,
+    record_type,
+)
+from strategies.core.trading.pricing import CostModel, Rates, carry, fee, fill_price, impact_at
+from strategies.core.trading.rules import next_look, pay_in, plan, take_fill, trades_at_close
+from strategies.core.trading.stops import touched
 
-FILL = record_type("bar ticker reason", "shares price quote fee")  # `quote` is before slippage
+# `quote` is before slippage, and `stop` is where the position's stop stood.
+FILL = record_type("bar ticker kind reason", "shares price quote fee stop")
 NO_FILLS = np.empty(0, FILL)
-MOST_FILLS_A_BAR = 3  # of one ticker: a flip, and a stop
-
-
-class Rates(NamedTuple):
-    """For each bar: what idle cash earns, and the calendar years since the bar before."""
-
-    cash_return: np.ndarray
-    elapsed_years: np.ndarray
+MOST_FILLS_A_BAR = 6  # of one ticker: a flip at the open and one at the close, and two stops
 
 
 @partial(compiled_in_place, forceinline=True)
 def open_account(book: Book, cash: float, equity: np.ndarray) -> None:
     status = book.status[0]
-    status.bar, status.next_change, status.ruined = 1, 0, 0
+    status.bar, status.units = 1, 1.0
+    status.next_change = status.next_flow = status.ruined = status.cut_short = 0
     status.cash = equity[0] = cash
     for ticker in range(len(book.shares)):
         position = book.positions[ticker]
         position.target = position.acted_on = position.side = position.stopped_side = 0.0
-        book.shares[ticker] = book.resting[2 * ticker].price = 0.0
-        position.free_at = book.look_at[ticker] = book.resting[2 * ticker + 1].price = 0
+        position.offer = book.shares[ticker] = 0.0
+        position.free_at, position.works_at, book.look_at[ticker] = 0, IDLE, 0
+        for order in book.resting[ticker]:
+            order.price = np.nan
 
 
 @compiled_in_place
 def advance(
-    tape: Tape, rates: Rates, changes: Changes, rules: Rules, costs: CostModel, book: Book,
-    equity: np.ndarray, fills: np.ndarray,
+    tape: Tape, rates: Rates, changes: Changes, rules: Rules, overlay: Overlay | None,
+    costs: CostModel, book: Book, equity: np.ndarray, fills: np.ndarray,
 ) -> int:  # fmt: skip
     """Carry the book on to the end of `equity`, writing each close's. Returns the fills' number.
 
     It stops early if `fills` runs short. An empty one keeps no fills, and never does.
     """
-    shares, status, cash_return = book.shares, book.status[0], rates.cash_return
+    shares, status = book.shares, book.status[0]
     bar, cash, count = status.bar, status.cash, status.bar - status.bar
-    owed = _values(shares, tape.mark[bar - 1])[1]
+    value, owed = _values(shares, tape.mark[bar - 1])
     while bar < len(equity) and not 0 < len(fills) < count + MOST_FILLS_A_BAR * len(shares):
-        interest = carry(costs, cash, owed, cash_return[bar], rates.elapsed_years[bar])
-        for number in range(plan_open(bar, cash, tape, changes, rules, costs, book)):
-            order = book.orders[number]
-            cash -= execute(bar, order, order.price, tape, rules, costs, book, fills, count)
-            count += 1
-        # A ticker's stop comes before its limit, and so wins if the bar touched both.
-        for number in range(len(book.resting) if has_stops(rules) else 0):
-            order = book.resting[number]
-            quote = _touched(bar, order, tape)
-            if quote > 0:
-                cash -= execute(bar, order, quote, tape, rules, costs, book, fills, count)
+        interest = carry(costs, rates, bar, cash, owed) if cash + value > 0 else 0.0
+        if bar >= tape.flow_bars[status.next_flow]:
+            cash += pay_in(bar, cash, tape, costs, book)
+        for moment in range(OPEN, CLOSE + trades_at_close(overlay)):
+            for number in range(
+                plan(bar, moment, cash, tape, changes, rules, overlay, costs, book)
+            ):
+                order = book.orders[number]
+                cash -= execute(
+                    bar, order, order.price, tape, rules, overlay, costs, book, fills, count
+                )
                 count += 1
+            if overlay is not None:
+                for ticker in range(len(shares) if moment == OPEN else 0):
+                    for which in range(3 if book.look_at[ticker] <= bar + 1 else 0):
+                        quote = touched(bar, ticker, which, tape, book)
+                        if quote:
+                            order = book.resting[ticker, which]
+                            cash -= execute(
+                                bar, order, quote, tape, rules, overlay, costs, book, fills, count
+                            )
+                            count += 1
         value, owed = _values(shares, tape.mark[bar])
         cash += interest
-        equity[bar] = cash + value
-        # The rules look at every bar while there is a short or a stop, so these bars have neither.
-        wake = min(next_look(bar, changes, rules, book), len(equity))
-        cash = _coast(bar + 1, wake, cash, shares, tape.mark, cash_return, equity)
+        equity[bar] = (cash + value) / status.units
+        # The rules look at every bar while anything is owed, so on these bars nothing is.
+        wake = min(next_look(tape, changes, book), len(equity)) if cash >= 0 else bar + 1
+        cash = _coast(bar + 1, wake, cash, 1 / status.units, shares, tape.mark, rates, equity)
         bar = wake
     status.bar, status.cash = bar, cash
     return count
@@ -72,30 +91,21 @@ def advance(
 
 @partial(compiled_in_place, forceinline=True)
 def execute(
-    bar: int, order: Any, quote: float, tape: Tape, rules: Rules, costs: CostModel, book: Book,
-    fills: np.ndarray, number: int,
+    bar: int, order: Any, quote: float, tape: Tape, rules: Rules, overlay: Overlay | None,
+    costs: CostModel, book: Book, fills: np.ndarray, number: int,
 ) -> float:  # fmt: skip
     """Fill an order, record that as `fills[number]`, and return the cash that it takes."""
-    ticker, shares, reason = order.ticker, order.shares, order.reason
-    price = quote if order.kind == LIMIT else fill_price(costs, quote, shares)
+    shares, price = order.shares, quote
+    if order.kind != LIMIT:
+        price = fill_price(costs, quote, shares, impact_at(tape, bar, order.ticker))
     charge = fee(costs, price, shares)
     if len(fills):
         fill = fills[number]
-        fill.bar, fill.ticker, fill.shares, fill.reason = bar, ticker, shares, reason
-        fill.price, fill.quote, fill.fee = price, quote, charge
-    take_fill(bar, ticker, shares, price, reason, tape, rules, book)
+        fill.bar, fill.ticker, fill.kind, fill.reason = bar, order.ticker, order.kind, order.reason
+        fill.shares, fill.price, fill.quote, fill.fee = shares, price, quote, charge
+        fill.stop = order.stop
+    take_fill(bar, order, price, tape, rules, overlay, costs, book)
     return shares * price + charge
-
-
-@inlined
-def _touched(bar: int, order: Any, tape: Tape) -> float:
-    """The quote at which a resting order fills on this bar, or 0."""
-    if not order.price > 0:
-        return 0.0
-    opened = tape.open[bar, order.ticker]
-    if (order.shares > 0) == (order.kind == STOP):
-        return max(order.price, opened) if tape.high[bar, order.ticker] >= order.price else 0.0
-    return min(order.price, opened) if tape.low[bar, order.ticker] <= order.price else 0.0
 
 
 @partial(inlined, fastmath={"reassoc"})  # summing in any order allows vector code
@@ -111,18 +121,18 @@ def _values(shares: np.ndarray, marks: np.ndarray) -> tuple[float, float]:
 
 @inlined
 def _coast(
-    start: int, stop: int, cash: float, shares: np.ndarray, mark: np.ndarray,
-    cash_return: np.ndarray, equity: np.ndarray,
+    start: int, stop: int, cash: float, per_unit: float, shares: np.ndarray, mark: np.ndarray,
+    rates: Rates, equity: np.ndarray,
 ) -> float:  # fmt: skip
     """Value the bars on which nothing is traded. Returns the cash, with its interest."""
     days = range(np.uint64(start), np.uint64(stop))  # unsigned, so no index is checked for sign
-    first = shares[0]
+    first = shares[0] * per_unit
     for day in days:
-        if cash_return[day]:
-            cash += max(cash, 0.0) * cash_return[day]
-        equity[day] = cash + first * mark[day, 0]
+        if rates.cash_return[day]:
+            cash += cash * rates.cash_return[day]
+        equity[day] = cash * per_unit + first * mark[day, 0]
     for ticker in range(1, len(shares) if stop > start else 0):
-        held = shares[ticker]
+        held = shares[ticker] * per_unit
         if held:
             for day in days:
                 equity[day] += held * mark[day, ticker]

@@ -2,18 +2,33 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from backtests.engine.simulation import Rates
 from feeds.frequency import DAYS_A_YEAR, bars_per_year, ticks_a_day
 from feeds.market import BAR_COLUMNS, Market
+from feeds.sessions import Period, next_stamp, period_starts
+from signals.targets import Targets
 from strategies.core.trading.book import NEVER, Tape
 from strategies.core.trading.costs import Costs
-from strategies.core.trading.inputs import tape_of
-from strategies.core.trading.pricing import CostModel
+from strategies.core.trading.inputs import liquidity, tape_of, writable
+from strategies.core.trading.playbook import Playbook
+from strategies.core.trading.pricing import CostModel, Rates
+from strategies.core.trading.settings import Trading
+
+MARGIN_SPREAD = 0.015  # over the cash rate
+
+
+class Contribution(NamedTuple):
+    """Paid in at the first open of each period. A negative one is a withdrawal."""
+
+    amount: float
+    period: Period
+
+    def __str__(self) -> str:
+        return f"{self.amount!r}".removesuffix(".0") + f"/{self.period}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +38,7 @@ class Terms:
     cash: float = 100_000.0
     costs: Costs = Costs()  # noqa: RUF009
     cash_rate: float | pd.Series = 0.0  # yearly; a Series holds each rate from its date on
+    contribution: Contribution | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +58,25 @@ class Window:
 
     @cached_property
     def tape(self) -> Tape:
-        return tape_of(self.market, self.start)
+        tape, costs = tape_of(self.market, self.start), self.terms.costs
+        if costs.impact or costs.max_volume_share:
+            volume, impact = (table[self.start :] for table in self.liquidity)
+            if costs.impact:
+                tape = tape._replace(impact=writable(costs.impact * impact))
+            if costs.max_volume_share:
+                tape = tape._replace(most_shares=writable(costs.max_volume_share * volume))
+        if paid := self.terms.contribution:
+            bars = np.r_[period_starts(self.index, paid.period), NEVER]
+            tape = tape._replace(flow_bars=bars, flow=paid.amount)
+        return tape
+
+    @cached_property
+    def liquidity(self) -> tuple[np.ndarray, np.ndarray]:
+        """On all the market's dates."""
+        return liquidity(self.market)
+
+    def playbook(self, targets: Targets, trading: Trading) -> Playbook:
+        return Playbook.of(targets, trading, self.market, self.start, self.terms.cash)
 
     @cached_property
     def bars_per_year(self) -> float:
@@ -64,24 +98,39 @@ class Window:
     @cached_property
     def cash_return(self) -> np.ndarray:
         """What idle cash earns on each bar. Sharpe ratios count returns above this."""
-        rate = self.terms.cash_rate
-        if isinstance(rate, pd.Series):
-            rate = rate.reindex(self.index, method="ffill").shift(fill_value=0.0).fillna(0.0)
-        elif not rate:
+        if not self._cash_rates.any():
             return np.zeros(len(self))
-        return np.expm1(np.log1p(np.asarray(rate)) * self.elapsed_years)
+        return np.expm1(np.log1p(self._cash_rates) * self.elapsed_years)
 
     @cached_property
     def rates(self) -> Rates:
-        return Rates(self.cash_return, self.elapsed_years)
+        rate = self.terms.costs.margin_rate
+        yearly = self._cash_rates + MARGIN_SPREAD if rate is None else np.array([rate])
+        return Rates(self.cash_return, self.elapsed_years, np.log1p(yearly))
+
+    @cached_property
+    def _cash_rates(self) -> np.ndarray:
+        """One for each bar, or one for all."""
+        rate = self.terms.cash_rate
+        if isinstance(rate, pd.Series):
+            rate = rate.reindex(self.index, method="ffill").shift(fill_value=0.0).fillna(0.0)
+        return np.array(rate, float, ndmin=1)
 
     @cached_property
     def costs(self) -> CostModel:
         return CostModel.of(self.terms.costs)
 
-    def one_bar_on(self) -> "Window":
+    def one_bar_on(self, trading: Trading) -> "Window":
         """With one more bar, on which each listed ticker stands at its last close."""
         market = self.market
+        # Exchanges' calendars take time to build, so they are asked only where the date matters.
+        dated = (
+            self.terms.contribution,
+            trading.rebalance,
+            trading.portfolio_volatility,
+            trading.session,
+        )
+        by_calendar = any(dated)
         close = np.where(self.tape.delisted_at == NEVER, market.last_known(market.close), np.nan)
         row = dict.fromkeys(BAR_COLUMNS, close) | {
             "true_open": np.ones(len(close), bool),
@@ -92,5 +141,6 @@ class Window:
         if market.halted is not None:
             row["halted"] = np.zeros(len(close), bool)
         arrays: Any = {name: np.vstack([getattr(market, name), row[name]]) for name in row}
-        index = market.index.insert(len(market), market.index[-1] + np.diff(market.index[-2:])[0])
-        return replace(self, market=replace(market, index=index, **arrays))
+        following = market.next_stamp or next_stamp(market.index, market.timezone, by_calendar)
+        index = market.index.insert(len(market), following)
+        return replace(self, market=replace(market, index=index, next_stamp=None, **arrays))

@@ -8,6 +8,7 @@ import numpy as np
 from backtests.core.records import BreakEven, CostPoint, Purchases, Stretch, TickerProfit
 from backtests.engine.account import Account
 from backtests.engine.metrics import yearly_rate
+from feeds.sessions import session_ends
 
 BEAR_FALL = 0.2
 _COSTS_SHOWN_BPS = (0, 2, 5, 10, 20, 50)
@@ -74,16 +75,25 @@ def purchases(account: Account) -> Purchases:
     free["price"] = free["quote"]
     free = replace(account, fills=free).trades[long]
     own, chance = free["exit_value"] / free["entry_value"] - 1, np.empty((len(trades), 2))
+    window, trading, may_enter = account.window, account.trading, ~np.isnan(tape.open)
+    if trading.session == "night":
+        may_enter &= session_ends(window.market)[window.start :]
     for ticker in np.unique(trades["ticker"]):
         opens, mark = tape.open[:, ticker], tape.mark[:, ticker]
-        prices = np.r_[np.where(np.isnan(opens), mark, opens), mark[-1]]
-        days = np.flatnonzero(~np.isnan(opens[1:])) + 1
+        at_open = np.r_[np.where(np.isnan(opens), mark, opens), mark[-1]]
+        bought = (
+            np.r_[mark, mark[-1]]
+            if trading.fill == "close" or trading.session == "night"
+            else at_open
+        )
+        sold = {"day": np.r_[mark[0], mark], "night": at_open, None: bought}[trading.session]
+        days = np.flatnonzero(may_enter[1:, ticker]) + 1
         mine = np.flatnonzero(trades["ticker"] == ticker)
         lengths = ends[mine] - starts[mine]
         for length in np.unique(lengths):
-            fitting = days[: max(1, days.searchsorted(len(prices) - length))]
+            fitting = days[: max(1, days.searchsorted(len(sold) - length))]
             fitting = fitting[:: -(-len(fitting) // _RANDOM_DAYS)]
-            gains = prices[fitting + length] / prices[fitting] - 1
+            gains = sold[fitting + length] / bought[fitting] - 1
             chance[mine[lengths == length]] = (gains > 0).mean(), gains.mean()
     return Purchases(
         accuracy=(own > _ROUNDING).mean(),

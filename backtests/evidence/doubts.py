@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from backtests.core.errors import no_exit
 from backtests.core.progress import hushed
@@ -12,14 +11,14 @@ from backtests.core.records import Doubt, Luck
 from backtests.core.text import counted, percent, stamp
 from backtests.engine.account import Account
 from backtests.engine.pipeline import Pipeline, Run
+from backtests.evidence.capacity import impact_drag
 from backtests.evidence.gain import gains_of
 from backtests.evidence.luck import SIGNIFICANCE, LuckTest
 from backtests.evidence.mirror import Mirror
 from backtests.evidence.unmirrored import Unmirrored, redated, watched
-from strategies.core.trading.book import NEVER
+from strategies.core.trading.book import CLOSE, NEVER
 
 _CLEAR_ERRORS = 2.33  # a one-sided 1% test
-_IMPACT_BARS = 20
 _ENDING_A_YEAR, _MOST_UNPRICED = 0.005, 0.1  # an index loses several times as many members
 
 
@@ -161,29 +160,10 @@ def one_bar_late(account: Account) -> Account:
     ]
     later = np.where(following < len(rows), following, bars)
     at_open = np.isclose(fills["quote"], tape.open[bars, columns], 1e-9, 0) & (later > bars)
+    at_open &= fills["kind"] != CLOSE
     fills["quote"] = np.where(at_open, tape.open[later, columns], tape.mark[later, columns])
     fills["bar"] = later
     return replace(account, fills=fills)
-
-
-def impact_drag(account: Account) -> float:
-    """The yearly cost, beyond the slippage paid, if every order were sized on the starting cash.
-
-    An order moves the price by its volatility times the root of its share of the volume, both
-    over the latest 20 bars. A ticker without volume is taken to cost nothing.
-    """
-    window, fills = account.window, account.fills
-    market, cells = window.market, (fills["bar"] + window.start - 1, fills["ticker"])
-    closes = pd.DataFrame(market.close)
-    turnover = (closes * market.volume).where(market.volume > 0).rolling(_IMPACT_BARS, 1).mean()
-    volatility = closes.ffill().pct_change().rolling(_IMPACT_BARS, 2).std()
-    values = np.abs(fills["shares"]) * fills["quote"]
-    equity = account.equity[fills["bar"] - 1]
-    parts = np.divide(values, equity, out=np.zeros(len(values)), where=equity > 0)
-    share = parts * window.terms.cash / turnover.to_numpy()[cells]
-    impact = np.nan_to_num(volatility.to_numpy()[cells] * np.sqrt(share))
-    unpaid = np.maximum(impact - window.terms.costs.slippage_bps / 1e4, 0)
-    return float(unpaid @ parts / window.years)
 
 
 def _same_decisions(real: Run, mirrored: Run | None) -> bool:
@@ -196,4 +176,5 @@ def _same_decisions(real: Run, mirrored: Run | None) -> bool:
     if walks := real.targets.walks:
         others = mirrored.targets.walks
         return all(walk.features.equals(others[ticker].features) for ticker, walk in walks.items())
-    return np.allclose(real.targets.values, mirrored.targets.values, equal_nan=True)
+    tables = (run.targets.tables().values() for run in (real, mirrored))  # type: ignore[union-attr]
+    return all(np.allclose(a, b, equal_nan=True) for a, b in zip(*tables, strict=True))

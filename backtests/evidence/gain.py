@@ -8,6 +8,7 @@ import pandas as pd
 
 from backtests.engine.account import Account
 from backtests.engine.window import Window
+from strategies.core.trading.book import CLOSE
 
 _DECAY = 0.94
 _CALMEST = 0.2  # of the usual volatility; or the first move after a flat spell would be everything
@@ -136,5 +137,7 @@ def _picked_since_the_open(account: Account, returns: Returns, betas: np.ndarray
     sessions = np.where(returns.known & (tape.open[1:] > 0), tape.mark[1:] / tape.open[1:] - 1, 0.0)
     rows, columns = fills["bar"] - 1, fills["ticker"]
     beyond = sessions[rows, columns] - betas[columns] * returns.average(sessions)[rows]
-    traded = fills["shares"] * fills["quote"] * returns.known[rows, columns]
+    traded = (
+        fills["shares"] * fills["quote"] * returns.known[rows, columns] * (fills["kind"] != CLOSE)
+    )
     return account.per_bar(traded * beyond)[1:]

@@ -22,8 +22,12 @@ from feeds.market import Market
 from signals.model import Model, Walk, decisions_of, features_of, labels_of
 
 _ADVICE = (
-    "Row t may use only the bars up to t. Look for shift(-n), center=True, bfill, resample, "
+    'Row t may use only the bars up to t. Look for shift(-n), center=True, bfill, resample("MS"), '
     "len(bars), or a mean, rank or fit over the whole series."
+)
+_MONTH_ENDS = (
+    " No bar knows that it is the last of its month. Return rows dated at the period's end, "
+    'as `.resample("ME").last()` gives, or set rebalance=month.'
 )
 _LABEL_PROBES = 8
 _WEIGHT_ROUNDING, _FEATURE_ROUNDING = 1e-5, 1e-10  # 32-bit models round by the size of the batch
@@ -61,8 +65,10 @@ def guard(pipeline: Pipeline, market: Market, run: Run, depth: Depth = EVERY_RUN
 
 
 def _guard_signal(signal: Any, market: Market, targets: Any, depth: Depth) -> int:
-    name, values = type(signal).__name__, targets.values
-    cuts = _cuts(market, np.nan_to_num(values), int(np.isnan(values).all(axis=1).argmin()), depth)
+    name, values, tables = type(signal).__name__, targets.values, targets.tables()
+    moves = sum(np.nan_to_num(table) != 0 for table in targets.parts.values())
+    first = int(np.isnan(values).all(axis=1).argmin())
+    cuts = _cuts(market, np.nan_to_num(values) + moves, first, depth)
     bars_of = cache(lambda column: market.bars(market.tickers[column]))
 
     def own_count(cut: Cut) -> int:
@@ -70,18 +76,29 @@ def _guard_signal(signal: Any, market: Market, targets: Any, depth: Depth) -> in
 
     def compare_targets(cut: Cut) -> None:
         column, last = cut
+        cells: Any
         if signal.sees_all_tickers:
-            index, whole = market.index, values
-            short = signal.targets_on(market.head(last + 1)).values
+            index, cells = market.index, (slice(None), slice(None))
+            shorts = signal.targets_on(market.head(last + 1)).tables().values()
         else:
-            index, whole = bars_of(column).index, values[market.has_bar[:, column], column]
-            short = signal.ticker_targets(bars_of(column).iloc[: own_count(cut)])
-        if (cell := _first_difference(whole, short)) is not None:
-            again = signal.targets_on(market).values
-            _require_repeatable(name, _first_difference(values, again) is None)
-            ticker = market.tickers[cell[1] if len(cell) > 1 else column]
-            what = f"its target for {ticker}"
-            raise _changed(name, what, index[cell[0]], whole[cell], short[cell], market.index[last])
+            index, cells, count = (
+                bars_of(column).index,
+                (market.has_bar[:, column], column),
+                own_count(cut),
+            )
+            following = index[count] if count < len(index) else market.next_stamp
+            shorts = signal.ticker_tables(bars_of(column).iloc[:count], following)
+        for (label, table), short in zip(tables.items(), shorts, strict=True):
+            whole = table[cells]
+            if (cell := _first_difference(whole, short)) is not None:
+                again = signal.targets_on(market).tables()[label]
+                _require_repeatable(name, _first_difference(table, again) is None)
+                what = f"its {label} for {market.tickers[cell[1] if len(cell) > 1 else column]}"
+                day, is_last = index[cell[0]], cell[0] == len(short) - 1
+                advice = _ADVICE + _MONTH_ENDS * bool(is_last or index[cell[0]].day < 5)
+                raise _changed(
+                    name, what, day, whole[cell], short[cell], market.index[last], advice
+                )
 
     if not targets.walks:
         width = len(market.tickers) if signal.sees_all_tickers else 1

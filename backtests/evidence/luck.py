@@ -36,7 +36,7 @@ def changes_of_weight(account: Account) -> float:
 
 def too_little(account: Account) -> str | None:
     """Why the run cannot be tested, if it cannot. Many tickers bought once are one decision."""
-    trades, changes = len(account.trades), changes_of_weight(account)
+    trades, changes = len(account.profits), changes_of_weight(account)
     if changes < LEAST_CHANGES and (trades < LEAST_TRADES or changes < 2):
         return (
             f"it made {counted(trades, 'trade')} and {counted(int(changes), 'material change')} of "

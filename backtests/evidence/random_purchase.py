@@ -11,12 +11,13 @@ from backtests.core.progress import SILENT, Progress
 from backtests.core.records import RandomBaseline
 from backtests.engine.account import Account
 from backtests.engine.metrics import TALLIED, figures_of, tally, yearly_rate
-from backtests.engine.simulation import NO_FILLS, Rates, advance, open_account
+from backtests.engine.simulation import NO_FILLS, advance, open_account
+from feeds.sessions import session_numbers
 from signals.compiled import compiled_in_place, inlined
-from strategies.core.trading.book import Book, Changes, Rules, Tape
-from strategies.core.trading.inputs import NO_SCALE
-from strategies.core.trading.pricing import CostModel
-from strategies.core.trading.rules import first_barred
+from strategies.core.trading.book import STILL_OPEN, Book, Changes, Overlay, Rules, Tape
+from strategies.core.trading.decisions import first_barred
+from strategies.core.trading.playbook import timing_of
+from strategies.core.trading.pricing import CostModel, Rates
 
 RUNS = 10_000
 _BAND_DATES = 120
@@ -29,9 +30,11 @@ class Blocks(NamedTuple):
 
     Block b holds `changes[first_change[b]:first_change[b + 1]]`, whose bars count from its start
     and whose tickers point into `tickers`, of which it holds `first_ticker[b]:first_ticker[b + 1]`.
+    They move in steps of a bar, or of a session if the strategy keeps to sessions.
     """
 
-    length: np.ndarray
+    steps: np.ndarray  # the bar at whose close each step's first order is given; then the last bar
+    length: np.ndarray  # in steps
     first_change: np.ndarray
     first_ticker: np.ndarray
     tickers: np.ndarray
@@ -44,7 +47,7 @@ class Draws(NamedTuple):
     """One row for each run."""
 
     order: np.ndarray  # of the blocks
-    idle: np.ndarray  # free bars before each block, in all
+    idle: np.ndarray  # free steps before each block, in all
     picks: np.ndarray  # in [0, 1), one for each of the blocks' tickers
 
 
@@ -60,18 +63,20 @@ def random_purchases(
 ) -> RandomRuns:
     window, blocks = account.window, blocks_of(account)
     count, tickers, bars = len(blocks.length), len(window.market.tickers), len(window) - 1
-    free, end = bars - int(blocks.length.sum()), np.array([bars])
+    free, end = len(blocks.steps) - 1 - int(blocks.length.sum()), np.array([bars])
     samples = np.unique(np.linspace(0, bars, _BAND_DATES).round().astype(np.int64))
     tallies, sampled = np.empty((runs, TALLIED)), np.empty((len(samples), runs), np.float32)
     size = int(np.clip(_BATCH_CELLS // max(1, len(blocks.tickers)), 1, _BATCH_RUNS))
-    shared = window.tape, window.rates, Rules(), window.costs, float(window.terms.cash)
+    timing = timing_of(account.trading, window.market, window.start)
+    rules = Rules(leverage=account.trading.leverage), Overlay(**timing) if timing else None
+    shared = window.tape, window.rates, *rules, window.costs, float(window.terms.cash)
 
     def run_batch(first: int) -> int:
         last = min(first + size, runs)
         draws = draw(blocks, free, np.random.default_rng([seed, first]), last - first)
         placed = Changes(*(np.empty_like(array) for array in blocks.changes))
         scratch = placed, np.empty(tickers, np.int64), np.empty_like(blocks.tickers)
-        account = Book.flat(tickers), np.empty(len(window)), NO_FILLS
+        account = Book.flat(window.tape), np.empty(len(window)), NO_FILLS
         _run(blocks, draws, *shared, *account, *scratch, samples, end, first, tallies, sampled)
         return last - first
 
@@ -86,19 +91,28 @@ def random_purchases(
     sampled.sort(axis=1)
     ranks = np.round(np.array([0.05, 0.5, 0.95]) * (runs - 1)).astype(int)
     band = pd.DataFrame(sampled[:, ranks], window.index[samples], ["low", "median", "high"], float)
-    held_everything = count == 1 and account.weights[-1].all() if free == 0 else False
-    has_freedom = count > 0 and not held_everything
+    # A strategy that is always in, in the same way, has no other days to be in on.
+    has_freedom = count > 0 and np.ptp(figures["total_return"]) > _TIE * (
+        1 + abs(figures["total_return"][0])
+    )
+    has_freedom &= not (count == 1 and free == 0 and account.weights[-1].all())
     return RandomRuns(figures["total_return"], band, _summary(account, figures, has_freedom))
 
 
 def blocks_of(account: Account) -> Blocks:
-    trades, ends = account.trades, account.trade_ends
-    starts, ticker = trades["entry_bar"], trades["ticker"]
-    reach = np.maximum.accumulate(ends)
-    opens_block = starts >= np.r_[0, reach[:-1]][: len(starts)]
+    trades, ends, window = account.trades, account.trade_ends, account.window
+    starts, ticker, steps = trades["entry_bar"], trades["ticker"], np.arange(len(window))
+    if account.trading.session:
+        sessions = session_numbers(window.market.index)[window.start + 1 :]
+        steps = np.r_[0, np.flatnonzero(np.diff(sessions)) + 1, len(sessions)]
+    first_step, last_step = steps.searchsorted(starts) - 1, steps.searchsorted(ends - 1)
+    reach = np.maximum.accumulate(last_step)
+    opens_block = first_step >= np.r_[0, reach[:-1]][: len(starts)]
     block = np.cumsum(opens_block) - 1
-    block_start = starts[opens_block]
-    length = reach[np.roll(opens_block, -1)] - block_start
+    block_start = steps[first_step[opens_block]] + 1
+    length = reach[np.roll(opens_block, -1)] - first_step[opens_block]
+    if account.trading.session == "night":  # wherever in its session, an order waits for the close
+        starts, ends = block_start[block], block_start[block] + len(window)
     width = len(account.window.market.tickers)
     pairs, slot = np.unique(block * width + ticker, return_inverse=True)
 
@@ -110,11 +124,12 @@ def blocks_of(account: Account) -> Blocks:
     edges = np.arange(len(length) + 1)
     has_bar = account.window.market.has_bar[account.window.start :]
     return Blocks(
+        steps,
         length,
         first_change=np.searchsorted(owner[order], edges),
         first_ticker=np.searchsorted(pairs // width, edges),
         tickers=pairs % width,
-        changes=Changes(bar[order], np.tile(slot, 2)[order], weight[order], NO_SCALE),
+        changes=Changes(bar[order], np.tile(slot, 2)[order], weight[order]),
         listed_from=np.where(has_bar.any(axis=0), has_bar.argmax(axis=0), len(has_bar)),
         listed_to=account.window.market.last_rows - account.window.start,
     )
@@ -126,8 +141,10 @@ def _mean_weights(account: Account) -> np.ndarray:
     totals = np.cumsum(account.weights, axis=0)
     mean = (totals[ends - 1, ticker] - totals[starts - 1, ticker]) / (ends - starts)
     # A trade that ended on its first bar was never held at a close.
-    at_entry = trades["side"] * trades["entry_value"] / account.equity[starts - 1]
-    return np.clip(np.where(trades["exit_bar"] > starts, mean, at_entry), -1, 1)
+    at_entry = trades["side"] * trades["entry_value"] / account.balance[starts - 1]
+    was_held = (trades["exit_bar"] > starts) | (trades["reason"] == STILL_OPEN)
+    weights = np.where(was_held & (account.trading.session != "day"), mean, at_entry)
+    return np.clip(weights, -account.trading.leverage, account.trading.leverage)
 
 
 def draw(blocks: Blocks, free: int, random: np.random.Generator, runs: int) -> Draws:
@@ -160,14 +177,14 @@ def _place(
     busy = count = 0
     for position in range(len(blocks.length)):
         block = draws.order[run, position]
-        start = busy + draws.idle[run, position]
+        step = busy + draws.idle[run, position]
         busy += blocks.length[block]
+        start, last = blocks.steps[step], blocks.steps[step + blocks.length[block]]
         slots = range(blocks.first_ticker[block], blocks.first_ticker[block + 1])
         for slot in slots:
             chosen[slot] = blocks.tickers[slot]
         if len(pool) > 1:
-            first, last = start + 1, start + blocks.length[block]
-            listed = 0
+            first, listed = start + 1, 0
             for ticker in range(len(pool)):
                 if _can_be_held(blocks, tape, ticker, first, last):
                     pool[listed] = ticker
@@ -179,7 +196,7 @@ def _place(
                     listed -= 1
                     chosen[slot], pool[pick] = pool[pick], pool[listed]
         for change in range(blocks.first_change[block], blocks.first_change[block + 1]):
-            placed.bar[count] = start + blocks.changes.bar[change]
+            placed.bar[count] = min(start + blocks.changes.bar[change], last)
             placed.ticker[count] = chosen[blocks.changes.ticker[change]]
             placed.weight[count] = blocks.changes.weight[change]
             count += 1
@@ -187,15 +204,15 @@ def _place(
 
 @compiled_in_place
 def _run(
-    blocks: Blocks, draws: Draws, tape: Tape, rates: Rates, rules: Rules, costs: CostModel,
-    cash: float, book: Book, equity: np.ndarray, fills: np.ndarray, placed: Changes,
-    pool: np.ndarray, chosen: np.ndarray, samples: np.ndarray, end: np.ndarray, first: int,
-    tallies: np.ndarray, sampled: np.ndarray,
+    blocks: Blocks, draws: Draws, tape: Tape, rates: Rates, rules: Rules, overlay: Overlay | None,
+    costs: CostModel, cash: float, book: Book, equity: np.ndarray, fills: np.ndarray,
+    placed: Changes, pool: np.ndarray, chosen: np.ndarray, samples: np.ndarray, end: np.ndarray,
+    first: int, tallies: np.ndarray, sampled: np.ndarray,
 ) -> None:  # fmt: skip
     for run in range(len(draws.order)):
         _place(blocks, draws, run, tape, placed, pool, chosen)
         open_account(book, cash, equity)
-        advance(tape, rates, placed, rules, costs, book, equity, fills)
+        advance(tape, rates, placed, rules, overlay, costs, book, equity, fills)
         tally(equity, rates.cash_return, end, tallies[first + run :])
         for sample in range(len(samples)):
             sampled[sample, first + run] = equity[samples[sample]]

@@ -47,7 +47,7 @@ def chart_data(result: RunData) -> dict[str, Any]:
 def glance(result: RunData) -> list[Picture]:
     """Equity and drawdown, for a notebook."""
     name = result.benchmark.name if result.benchmark else ""
-    equity = result.equity.rename(columns={"strategy": "Strategy", "benchmark": name})
+    equity = result.growth.rename(columns={"strategy": "Strategy", "benchmark": name})
     held = equity.pop("buy_and_hold")
     band = result.random_band if result.random_purchase.percentile is not None else None
     falls = drawdowns(equity), drawdowns(held)
@@ -132,7 +132,7 @@ def kept_rows(values: np.ndarray, most: int) -> np.ndarray:
 
 
 def _equity(result: RunData) -> dict[str, Any]:
-    equity, band = result.equity, result.random_band
+    equity, band = result.growth, result.random_band
     falls = drawdowns(equity[["strategy", "buy_and_hold"]])
     rows = kept_rows(np.column_stack([equity, falls]), _EQUITY_POINTS)
     has_band = result.random_purchase.percentile is not None

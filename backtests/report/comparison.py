@@ -48,8 +48,8 @@ def comparison_document(comparison: ComparisonData) -> Document:
 def _pictures(comparison: ComparisonData) -> Iterator[Block]:
     for ticker in comparison.tickers[:_CHARTS_SHOWN]:
         if runs := {name: one for (name, own), one in comparison.results.items() if own == ticker}:
-            curves = {name: result.equity["strategy"] for name, result in runs.items()}
-            held = next(iter(runs.values())).equity["buy_and_hold"]
+            curves = {name: result.growth["strategy"] for name, result in runs.items()}
+            held = next(iter(runs.values())).growth["buy_and_hold"]
             yield equity_picture(curves, held, title=ticker)
 
 

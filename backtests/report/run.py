@@ -12,10 +12,12 @@ from backtests.core.records import (
     RunRecord,
 )  # fmt: skip
 from backtests.core.text import MISSING, bps, counted, gain, money, number, percent, subject, whole
+from backtests.engine.window import MARGIN_SPREAD
 from backtests.report.tables import Format
 from backtests.running.measuring import RunData
 
 _BEST_AND_WORST = 5
+_OF_DEPOSITS = ("contributed", "money_weighted_return")
 
 
 class Measure(NamedTuple):
@@ -32,6 +34,10 @@ FIGURES = {
     "max_drawdown": Measure("Max drawdown", percent, "The deepest fall from a peak.", "drawdown"),
     "volatility": Measure("Volatility", percent, "Yearly standard deviation."),
     "final_equity": Measure("Final equity", money, "The account at the last close."),
+    "contributed": Measure("Paid in", money, "Deposits less withdrawals, after the start."),
+    "money_weighted_return": Measure(
+        "Money-weighted", gain, "The yearly return on all the money, for as long as it was in."
+    ),
     "trades": Measure("Trades", whole, "Positions, from entry to exit."),
     "win_rate": Measure("Winning trades", percent, "The share that gained, after costs."),
     "exposure": Measure("Time in market", percent, "The share of bars with a position."),
@@ -48,24 +54,36 @@ def title(record: RunRecord) -> str:
 def setting(result: RunData) -> list[Fact]:
     """What the figures rest on."""
     data, window = result.data, result.window
+    is_levered = result.params["trading"].get("leverage", 1) > 1
     return [
         Fact("Prices", f"{data.source}, {data.first} to {data.last}, {result.market.description}"),
         Fact("Window", f"{window.start} to {window.end}, {counted(window.bars, 'bar')}"),
-        *terms(result.costs, shorts=bool((result.trades["side"] == "short").any())),
+        *terms(result.costs, bool((result.trades["side"] == "short").any()), is_levered),
+        *[Fact("Weights", "; ".join(result.sizing))] * bool(result.sizing),
     ]
 
 
-def terms(costs: Charges, shorts: bool = False) -> list[Fact]:
+def terms(costs: Charges, shorts: bool = False, is_levered: bool = False) -> list[Fact]:
+    margin = costs.cash_rate + MARGIN_SPREAD if costs.margin_rate is None else costs.margin_rate
+    cash = f"{money(costs.cash)} at the start; cash rate {_rate(costs.cash_rate)}"
+    if costs.contribute:
+        amount, period = costs.contribute.split("/")
+        way = "taken out" if float(amount) < 0 else "paid in"
+        cash += f"; {money(abs(float(amount)))} {way} each {period}, so returns are time-weighted"
     parts = [
         f"{costs.commission_bps:g} bps commission and {costs.slippage_bps:g} bps slippage each way",
         costs.min_fee and f"minimum fee {costs.min_fee:g}",
         costs.sell_tax_bps and f"{costs.sell_tax_bps:g} bps tax on sales",
         shorts and f"borrow rate {_rate(costs.borrow_rate)}",
         costs.lot and f"lots of {costs.lot:g}",
+        is_levered and f"margin rate {_rate(margin)}",
+        costs.impact and f"impact of {costs.impact:g} x volatility x the root of the volume share",
+        costs.max_volume_share
+        and f"at most {costs.max_volume_share * 100:g}% of the usual volume a bar",
     ]
     return [
         Fact("Costs", "; ".join(str(part) for part in parts if part)),
-        Fact("Cash", f"{money(costs.cash)} at the start; cash rate {_rate(costs.cash_rate)}"),
+        Fact("Cash", cash),
     ]
 
 
@@ -73,7 +91,7 @@ def side_by_side(record: RunRecord, own: str = "Strategy") -> ReportTable:
     """The random column holds medians, and is blank where random runs keep no such figure."""
     benchmarks, rows = [record.benchmark] if record.benchmark else [], []
     for name, (label, shown, meaning, median) in FIGURES.items():
-        if meaning:
+        if meaning and (record.costs.contribute or name not in _OF_DEPOSITS):
             accounts = (record.metrics, record.buy_and_hold, *(one.metrics for one in benchmarks))
             texts = [shown(metrics[name]) for metrics in accounts]
             texts.insert(2, shown(record.random_purchase[f"median_{median}"]) if median else "")
@@ -147,7 +165,24 @@ def break_even(record: RunRecord) -> list[Fact]:
     if record.break_even.paid_bps is None:
         return []
     meaning = "The one-way cost at which the result is gone. 100 bps is 1%."
-    return [Fact("Break-even cost", _break_even(record.break_even), meaning)]
+    return [Fact("Break-even cost", _break_even(record.break_even), meaning), _capacity(record)]
+
+
+def _capacity(record: RunRecord) -> Fact:
+    size, share = record.capacity.account_size, record.capacity.largest_volume_share
+    meaning = (
+        "An order moves the price by about its volatility times the root of its share of volume."
+    )
+    if share is None:
+        return Fact("Capacity", "not known, as the prices have no volume", meaning)
+    text = "it has no gain above cash for market impact to take"
+    if size is not None:
+        about = money(float(f"{size:.2g}"))
+        text = f"market impact would take half of its gain on an account of about {about}"
+    largest = f"{float(f'{share * 100:.2g}'):,f}".rstrip("0").rstrip(".")
+    return Fact(
+        "Capacity", f"{text}; its largest order was {largest}% of that bar's volume", meaning
+    )
 
 
 def _rank(random: RandomBaseline) -> Fact:

@@ -46,6 +46,10 @@ def run_document(result: RunData) -> Document:
 
 def _overview(result: RunData) -> Iterator[Block]:
     caption, rank = "Equity after costs.", result.random_purchase.percentile
+    if result.costs.contribute:
+        caption = (
+            "What the starting cash grew to, after costs and without later deposits or withdrawals."
+        )
     if rank is not None:
         caption += (
             " The band holds 9 in 10 random purchases: the strategy's own trades, made on random "
@@ -186,8 +190,9 @@ def _mined_rules(result: RunData) -> Iterator[Block]:
 
 def _trades(result: RunData) -> Iterator[Block]:
     lead = (
-        "Prices are adjusted and include slippage; profit and return are after all costs. Click a "
-        "heading to sort, or a row to see it on the price chart."
+        "Prices are adjusted and include slippage; profit and return are after all costs. Best and "
+        "worst are the furthest that the price went for and against a trade. Click a heading to "
+        "sort, or a row to see it on the price chart."
     )
     if result.metrics.trades:
         yield Section("trades", "Trades", [trade_table(result)], lead)
@@ -215,10 +220,16 @@ def trade_table(result: RunData) -> ReportTable:
         trades = trades.loc[kept]
     # The outcome comes early, where a phone shows it.
     first = ["ticker", "entry_date", "exit_date", "return", "pnl"]
-    trades = trades[[*first, *trades.columns.drop(first)]].rename(columns={"pnl": "profit"})
+    trades = trades[[*first, *trades.columns.drop(first)]].rename(
+        columns={"pnl": "profit", "best_excursion": "best", "worst_excursion": "worst"}
+    )
+    trades = trades if trades.stop_price.notna().any() else trades.drop(columns="stop_price")
     formats = {
         "entry_price": price,
         "exit_price": price,
+        "stop_price": price,
+        "best": gain,
+        "worst": gain,
         "shares": number if (trades.shares >= 1).all() else shares,
         "profit": partial(number, digits=2),
         "return": partial(percent, signed=True, digits=2),

@@ -53,7 +53,7 @@ def sweep_document(result: SweepData) -> Document:
 
 
 def _page(result: SweepData, choice: Document) -> Iterator[Block]:
-    search, equity = result.search, result.equity
+    search, equity = result.search, result.growth
     holdout = search.holdout.window.start if search.holdout else None
     chart = equity_picture({"Walk-forward choice": equity.strategy}, equity.buy_and_hold, holdout)
     link = Paragraph("The full report on this choice, with trades and tear sheet", path=CHOICE_PAGE)

@@ -54,7 +54,7 @@ class Sheet:
 
 
 def curves_of(result: "RunData") -> Curves:
-    values = result.equity[["strategy", "buy_and_hold"]].assign(
+    values = result.growth[["strategy", "buy_and_hold"]].assign(
         cash=(1 + result.cash_returns).cumprod()
     )
     days = values.index.to_numpy().astype("datetime64[D]")

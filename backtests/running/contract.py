@@ -17,6 +17,7 @@ from feeds.errors import InputError
 from feeds.market import BAR_COLUMNS, Market
 from feeds.simulator import simulate_market
 from signals.base import BaseSignal
+from strategies.core.trading.playbook import Untradable
 
 _SIMULATED_BARS, _SIMULATED_TICKERS = 1200, 8
 
@@ -105,7 +106,7 @@ def _odd_markets(market: Market) -> dict[str, Market]:
 def _survives(pipeline: Pipeline, market: Market, label: str) -> None:
     try:
         pipeline(market)
-    except NoTargets:
+    except (NoTargets, Untradable):
         pass  # declining to trade such prices is fine
     except Exception as error:
         error.add_note(f"This happened on {label}.")

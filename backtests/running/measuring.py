@@ -19,13 +19,14 @@ from backtests.engine.metrics import metrics_of, yearly_rate
 from backtests.engine.pipeline import Pipeline, Run
 from backtests.engine.window import Window
 from backtests.evidence import breakdown
+from backtests.evidence.capacity import capacity_of
 from backtests.evidence.doubts import DoubtChecks
 from backtests.evidence.guard import guard
 from backtests.evidence.intervals import alpha_and_beta, bootstrap_intervals
 from backtests.evidence.luck import LuckTest
 from backtests.evidence.random_purchase import RUNS, random_purchases
 from backtests.evidence.verdict import beats_luck, verdict_of
-from backtests.running.notes import notes_on
+from backtests.running.notes import notes_on, sizing_of
 from backtests.running.orders import orders_of
 from backtests.running.origin import origin_of, versions
 from backtests.running.preparation import prepare
@@ -46,6 +47,7 @@ class RunData(RunRecord):
 
     # Over the window: `strategy`, `buy_and_hold` and, if one was asked for, `benchmark`.
     equity: pd.DataFrame = Field(exclude=True)
+    growth: pd.DataFrame = Field(exclude=True)  # the same without deposits: time-weighted
     trades: pd.DataFrame = Field(exclude=True)
     # Every bar's target for each ticker; for a plain backtrader strategy, the weight held.
     signals: pd.DataFrame = Field(exclude=True)
@@ -140,16 +142,23 @@ def beside_baselines(
 ) -> Measured:
     account, plugin, window = run.account, pipeline.plugin, run.account.window
     market, held, benchmark = window.market, buy_and_hold(window), None
-    equity = pd.DataFrame({"strategy": account.equity, "buy_and_hold": held.equity}, window.index)
+    curves = {
+        "strategy": (account.balance, account.equity),
+        "buy_and_hold": (held.balance, held.equity),
+    }
     if settings.benchmark is not None:
-        benchmark, equity["benchmark"] = _benchmark(settings, window)
+        benchmark, curves["benchmark"] = _benchmark(settings, window)
+    equity, growth = (
+        pd.DataFrame({name: both[at] for name, both in curves.items()}, window.index)
+        for at in (0, 1)
+    )
     random = random_purchases(account, settings.seed, random_runs, workers.cores, progress)
     targets = run.targets or account.as_targets()
     with progress.task("Explaining"):
         walks = list(targets.walks.items())[:MOST_EXPLAINED_TICKERS]
         explanations = [explain_walk(ticker, market.bars(ticker), walk) for ticker, walk in walks]
     verdict, text = verdict_of(account, held, None)
-    rate = window.terms.cash_rate
+    rate, paid = window.terms.cash_rate, window.terms.contribution
     if isinstance(rate, pd.Series):
         rate = yearly_rate(np.prod(1 + window.cash_return) - 1, window.elapsed_years.sum())
     result = RunData(
@@ -158,7 +167,14 @@ def beside_baselines(
         verdict=verdict,
         verdict_text=text,
         params=plugin.record(),
-        costs=Charges(**dict(window.terms.costs, cash=settings.cash, cash_rate=rate)),
+        costs=Charges(
+            **dict(
+                window.terms.costs,
+                cash=settings.cash,
+                cash_rate=rate,
+                contribute=paid and str(paid),
+            )
+        ),
         seed=settings.seed,
         engine=pipeline.engine,
         versions=versions(),
@@ -171,14 +187,17 @@ def beside_baselines(
         purchases=breakdown.purchases(account),
         alpha_beta=alpha_and_beta(account, held),
         break_even=breakdown.break_even(account, held),
+        capacity=capacity_of(account),
         by_year=breakdown.by_year(account, held),
         by_regime=breakdown.by_regime(account, held),
         by_ticker=breakdown.by_ticker(account),
         next_orders=orders_of(run.plan(), run.targets),
         rejected_orders=run.log.rejected.total() if run.log else 0,
+        sizing=sizing_of(run),
         notes=notes_on(pipeline, run),
         origin=origin,
         equity=equity,
+        growth=growth,
         trades=account.trade_table(),
         signals=pd.DataFrame(targets.values + 0.0, market.index, list(market.tickers)),  # no -0
         random_band=random.band,
@@ -210,7 +229,9 @@ def period_of(window: Window) -> Period:
     return Period(start=start, end=end, bars=len(window), bars_per_year=window.bars_per_year)
 
 
-def _benchmark(settings: Settings, window: Window) -> tuple[Benchmark, np.ndarray]:
+def _benchmark(
+    settings: Settings, window: Window
+) -> tuple[Benchmark, tuple[np.ndarray, np.ndarray]]:
     """Holding something else through the window, valued on the strategy's own dates."""
     first, last = window.index[0], window.index[-1]
     names, currency = {"", *settings.names_beside_the_prices()}, window.market.currency
@@ -237,11 +258,11 @@ def _benchmark(settings: Settings, window: Window) -> tuple[Benchmark, np.ndarra
             f"{stamp(other.index[-1])}, but the run is from {stamp(first)} to {stamp(last)}. "
             "Narrow it with --start and --end, or use another benchmark."
         )
-    terms = replace(window.terms, costs=window.terms.costs.but(lot=None))
-    held = buy_and_hold(Window(other, start, terms))
-    equity = held.equity[held.window.index.searchsorted(window.index, side="right") - 1]
-    figures = metrics_of(Account(window, equity, held.fills[:0]))
-    counts = {
-        key: metrics_of(held)[key] for key in ("trades", "exposure", "win_rate", "costs_paid")
-    }
-    return Benchmark(name=name, metrics=figures.updated(**counts)), equity
+    costs = window.terms.costs.but(lot=None, impact=0.0, max_volume_share=None)
+    held = buy_and_hold(Window(other, start, replace(window.terms, costs=costs)))
+    rows = held.window.index.searchsorted(window.index, side="right") - 1
+    unpaid = replace(window, terms=replace(window.terms, contribution=None))
+    figures = metrics_of(Account(unpaid, held.equity[rows], held.fills[:0], held.book))
+    on_our_dates = {key: figures[key] for key in ("cagr", "sharpe", "max_drawdown", "volatility")}
+    metrics = metrics_of(held).updated(**on_our_dates)
+    return Benchmark(name=name, metrics=metrics), (held.balance[rows], held.equity[rows])

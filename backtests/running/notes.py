@@ -3,13 +3,53 @@
 import numpy as np
 
 from backtests.core.text import counted, percent, stamp
+from backtests.engine.account import Account
 from backtests.engine.pipeline import Pipeline, Run
 from backtests.evidence.doubts import only_survivors
 from feeds.wording import some
-from strategies.core.trading.book import DELISTED, STILL_OPEN
-from strategies.core.trading.inputs import gross_weight
+from strategies.core.trading.book import CASH_FLOW, CLOSE, DELISTED, MARGIN_CALL, STILL_OPEN
+from strategies.core.trading.playbook import is_rebalanced, scaled_down
 
 _BARELY_INVESTED = 0.05
+_MATERIAL_DRIFT = 0.05  # of the account, in one ticker
+
+
+def sizing_of(run: Run) -> list[str]:
+    """How the weights that were held differ from those that the signal asked for."""
+    if run.targets is None:
+        return []
+    account, said = run.account, []
+    trading, window = account.trading, account.window
+    if not trading.allow_short and (run.targets.values[window.start :] < 0).any():
+        said.append(
+            "long only, so negative targets were held as cash (allow_short=true sells short)"
+        )
+    if len(asked := scaled_down(run.targets, trading, window.market, window.start)):
+        said.append(
+            f"scaled down to fit on {counted(len(asked), 'bar')}, where they added up to "
+            f"{percent(asked.max(), digits=0)} at most (leverage={trading.leverage:g} is the cap)"
+        )
+    if cut := int(account.book.status[0].cut_short):
+        said.append(f"{counted(cut, 'order')} scaled down to fit the cash that was free")
+    if (
+        not is_rebalanced(run.targets, trading, window.start)
+        and (drift := _drift(account)) > _MATERIAL_DRIFT
+    ):
+        said.append(
+            f"not rebalanced, so they drift, by up to {percent(drift, digits=0)} of the account "
+            "(rebalance=month holds them)"
+        )
+    return said
+
+
+def _drift(account: Account) -> float:
+    """The furthest that a weight has moved from where its last order left it."""
+    fills, weights = account.fills, account.weights
+    fills = fills[fills["reason"] != CASH_FLOW]
+    rows = np.zeros(weights.shape, np.int32)
+    rows[fills["bar"], fills["ticker"]] = fills["bar"]
+    left_at = np.take_along_axis(weights, np.maximum.accumulate(rows), 0)
+    return float(np.abs(weights - left_at).max())
 
 
 def notes_on(pipeline: Pipeline, run: Run) -> list[str]:
@@ -24,9 +64,24 @@ def _on_orders(pipeline: Pipeline, run: Run) -> list[str]:
     if account.equity.min() <= 0:
         day = account.window.index[int((account.equity <= 0).argmax())]
         notes.append(f"The account was ruined on {stamp(day)}, and trading stopped.")
+    if len(called := np.unique(account.fills["bar"][account.fills["reason"] == MARGIN_CALL])):
+        first = stamp(account.window.index[called[0]])
+        notes.append(f"The book was cut in {counted(len(called), 'margin call')}, from {first} on.")
+    if len(unpaid := account.window.tape.flow_bars[:-1][account.flows == 0]):
+        first, kind = (
+            stamp(account.window.index[unpaid[0]]),
+            "deposit" if account.window.tape.flow > 0 else "withdrawal",
+        )
+        notes.append(
+            f"The money ran out on {first}: {counted(len(unpaid), kind)} could not be made."
+        )
     if not len(account.trades):
         wanted = run.targets and (run.targets.values[account.window.start : -1] > 0).any()
-        cause = ": the cash does not cover one --lot or the --min-fee" if wanted else ""
+        cause = (
+            ": the cash does not cover one --lot or the --min-fee"
+            if wanted and (costs.lot or costs.min_fee)
+            else ""
+        )
         notes.append(f"The strategy never traded{cause}.")
     elif run.targets is None:
         invested = np.abs(account.weights).sum() / account.bars_in_market
@@ -61,10 +116,6 @@ def _on_signal(pipeline: Pipeline, run: Run) -> list[str]:
         notes.append(f"The model was never fitted on {some(unfitted, 3)}: {cause}.")
     start = run.account.window.start
     values = run.targets.values[start:]
-    if over := int((gross_weight(run.targets, pipeline.plugin.trading)[start:] > 1).sum()):
-        notes.append(
-            f"Weights added up to over 1 on {counted(over, 'bar')}, and were scaled to fit."
-        )
     members = run.account.window.market.members
     chooses = run.targets.share == 1 and values.shape[1] > 1
     if chooses and members is not None and (np.abs(values[~members[start:]]) > 0).any():
@@ -72,17 +123,14 @@ def _on_signal(pipeline: Pipeline, run: Run) -> list[str]:
             "Weights given to tickers that were no members were held as cash. Choose among "
             "`panel.members` to stay invested."
         )
-    if not pipeline.plugin.trading.allow_short and (values < 0).any():
-        notes.append(
-            "Negative targets were held as cash. --param allow_short=true sells them short."
-        )
     return notes
 
 
 def _on_prices(run: Run) -> list[str]:
     window, fills, notes = run.account.window, run.account.fills, []
     market = window.market
-    if at_close := int((~market.true_open[window.start :][fills["bar"], fills["ticker"]]).sum()):
+    early = fills[fills["kind"] != CLOSE]
+    if at_close := int((~market.true_open[window.start :][early["bar"], early["ticker"]]).sum()):
         notes.append(
             f"Filled at the close, as the bar has no true open: {counted(at_close, 'order')}."
         )

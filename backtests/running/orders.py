@@ -3,7 +3,7 @@
 import numpy as np
 
 from backtests.core.records import Order
-from backtests.engine.engine import Plan, PlannedOrder
+from backtests.engine.plan import Plan, PlannedOrder
 from signals.targets import Targets
 from strategies.core.trading.book import REASONS, SIGNAL
 
@@ -17,7 +17,7 @@ def orders_of(plan: Plan, targets: Targets | None) -> list[Order]:
     orders = []
     for order in (*plan.orders, *holds):
         at, after = order.ticker, order.before + order.shares
-        levels = plan.book.resting["price"][2 * at :][:2] if plan.book and after else (0, 0)
+        levels = plan.levels[at] if plan.levels is not None and after else (0, 0)
         stop, limit = (level * quoted[at] or None for level in levels)
         orders.append(
             Order(
@@ -44,6 +44,10 @@ def _why(order: PlannedOrder, plan: Plan, targets: Targets | None) -> str:
         return "the exits apply once the entry has filled"
     if left > 0 and not order.shares:
         return f"the holding period runs for {left} more bars"
+    if targets and targets.are_entries and not order.shares:
+        return "no exit has come"
+    if targets and targets.are_entries and order.before * order.shares < 0:
+        return "its exit has come"
     if not (targets or order.shares):
         return "no order is waiting"
     return rule_fired(targets, order.ticker, plan.window.market.tickers[order.ticker])
@@ -54,6 +58,8 @@ def rule_fired(targets: Targets | None, column: int, ticker: str) -> str:
     if targets is None:
         return "the strategy's own order"
     target, walk = targets.values[-1, column], targets.walks.get(ticker)
+    if targets.are_entries and not np.isnan(target):
+        return "its entry has come" if target else "there is no entry"
     said = f"the target is {target + 0.0:.4g}" if not np.isnan(target) else "still warming up"
     if walk and walk.fits and walk.complete[-1] and walk.fits[-1].stop == len(walk.features):
         why = walk.model.reason(walk.fits[-1].fitted, walk.features.iloc[-1:])

@@ -148,6 +148,9 @@ def recorded_call(
     params = parse_assignments(options.get("params", ())) | parse_assignments(
         given.get("params", ())
     )
+    is_long_only = record.params.get("trading", {}).get("allow_short") is False
+    if record.format == 1 and is_long_only and not any("allow_short" in name for name in params):
+        params["trading.allow_short"] = "false"  # which was the default then
     return strategy or origin.strategy, data or origin.data, {**options, **given, "params": params}
 
 

@@ -10,11 +10,11 @@ import pandas as pd
 import feeds
 from backtests.core.settings import AccountSettings, Settings
 from backtests.engine.pipeline import Pipeline
-from backtests.engine.window import Terms
+from backtests.engine.window import Contribution, Terms
 from feeds.errors import InputError, did_you_mean
 from feeds.loading import read_market
 from feeds.market import Market
-from feeds.settings import DataOptions
+from feeds.settings import DataOptions, flag
 from strategies.core.plugins.discovery import load_plugin
 from strategies.core.plugins.parameters import parse_assignments
 from strategies.core.plugins.plugin import Plugin
@@ -48,7 +48,17 @@ def params_in(settings: AccountSettings) -> Mapping[str, Any]:
 def market_for(data: Any, options: DataOptions) -> Market:
     if data is None and options.ticker is None:
         raise InputError("Say which prices to use: --ticker MSFT, or --data FILE.")
-    return read_market(data, options)
+    market = read_market(data, options)
+    for name in ("impact", "max_volume_share"):
+        if (
+            getattr(options, name, None)
+            and not (has_volume := (market.volume > 0).any(axis=0)).all()
+        ):
+            raise InputError(
+                f"{flag(name)} needs volume, and {market.tickers[has_volume.argmin()]} has none. "
+                "Use prices that have it, or leave out the flag."
+            )
+    return market
 
 
 def pipeline_for(plugin: Plugin, market: Market, settings: Settings) -> Pipeline:
@@ -75,7 +85,21 @@ def start_for(options: DataOptions) -> pd.Timestamp | None:
 
 def terms_for(settings: AccountSettings) -> Terms:
     costs = Costs(**{name: getattr(settings, name) for name in Costs.model_fields})
-    return Terms(settings.cash, costs, _cash_rate(settings))
+    return Terms(settings.cash, costs, _cash_rate(settings), _contribution(settings.contribute))
+
+
+def _contribution(given: Any) -> Contribution | None:
+    if given is None:
+        return None
+    found = re.fullmatch(
+        r"([-+]?\d{1,15}(?:\.\d\d?)?) ?/ ?(week|month|quarter|year)", str(given).strip().lower()
+    )
+    if not found:
+        raise InputError(
+            f"--contribute is {str(given)[:40]!r}. Write a plain amount and week, month, quarter "
+            "or year, as in 1000/month; or -500/month to withdraw."
+        )
+    return Contribution(float(found[1]), found[2]) if float(found[1]) else None  # type: ignore[arg-type]
 
 
 def _cash_rate(settings: AccountSettings) -> float | pd.Series:

@@ -11,10 +11,10 @@ from backtests.engine.metrics import figures_of
 from backtests.engine.window import Window
 from backtests.running.preparation import market_for, params_in, start_for, terms_for
 from backtests.search.scores import score_changes
-from signals.outputs import as_targets
+from signals.outputs import as_targets, on_bars
 from signals.targets import Targets
 from strategies.core.plugins.parameters import with_fields
-from strategies.core.trading.inputs import changes_of, first_target
+from strategies.core.trading.playbook import changes_of, first_target, overlay_of
 from strategies.core.trading.settings import Trading
 
 _BATCH_CELLS = 500_000
@@ -47,11 +47,12 @@ class GivenSignals:
 
     def scores(self) -> pd.DataFrame:
         window, parts, bars = self.window, [], len(self.window) - 1
+        overlay = overlay_of(self.targets(0), self.trading, window.market, window.start)
         size = max(1, _BATCH_CELLS // len(window.market))
         for begin in range(0, len(self.names), size):
             batch = map(self.targets, range(len(self.names))[begin : begin + size])
             changes = [changes_of(one, self.trading, window.market, window.start) for one in batch]
-            parts.append(score_changes(window, changes, self.trading, np.array([bars])))
+            parts.append(score_changes(window, changes, self.trading, overlay, np.array([bars])))
         tallies, trades = map(np.concatenate, zip(*parts, strict=True))
         figures = figures_of(tallies[:, 0], bars, window.bars_per_year) | {"trades": trades}
         return pd.DataFrame(figures, self.names).drop(columns="cagr")
@@ -62,10 +63,7 @@ def _aligned(signals: Any, index: pd.DatetimeIndex) -> tuple[np.ndarray, pd.Inde
         signals = signals.to_frame()
     is_table = isinstance(signals, pd.DataFrame)
     if is_table and isinstance(signals.index, pd.DatetimeIndex) and not signals.index.equals(index):
-        dates = signals.index.tz_localize(None)
-        if not (dates.is_unique and dates[dates <= index[-1]].isin(index).all()):
-            raise InputError("The signals have dates that the prices do not. Use the bars' index.")
-        signals = signals.set_axis(dates).reindex(index)
+        signals = on_bars(signals, index, "The signals").reindex(index)
     try:
         table = np.asarray(signals)
         table = table[:, None] if table.ndim == 1 else table

@@ -17,8 +17,8 @@ from backtests.search.scores import score_changes
 from backtests.workers import Workers
 from feeds.frequency import bars_per_year
 from signals.targets import Targets
-from strategies.core.trading.book import Changes
-from strategies.core.trading.inputs import changes_of, first_target
+from strategies.core.trading.book import Changes, Overlay
+from strategies.core.trading.playbook import changes_of, first_target, overlay_of
 
 BLOCKS = 16  # of the window, for the probability of overfitting
 _BATCH_COMBINATIONS, _BATCH_CELLS = 256, 1_000_000
@@ -128,7 +128,7 @@ def _scan_batch(setup: ScanSetup, batch: tuple[Grid, dict[int, Targets]]) -> Sca
 
 def _compiled(setup: ScanSetup, grid: Grid, known: dict[int, Targets]) -> tuple | int:
     window, market = setup.window, shared(setup.window.market)
-    by_rules: dict[int, dict[int, Changes]] = {}
+    by_rules: dict[tuple[int, int], tuple[Overlay | None, dict[int, Changes]]] = {}
     latest = start = window.start
     for first, stop in grid.signal_spans():
         targets = known.get(first) or grid.targets_at(first, market)
@@ -137,15 +137,18 @@ def _compiled(setup: ScanSetup, grid: Grid, known: dict[int, Targets]) -> tuple 
             if first_target(targets, trading, start) != start:
                 alone = grid.run_at(number, setup.pipeline, market, targets)
                 latest = max(latest, alone.account.window.start)
-            changes = changes_of(targets, trading, market, start)
-            by_rules.setdefault(id(trading), {})[number] = changes
+            # Slots and entries are settled by the signal's own tables, which no other shares.
+            key = id(trading), first if targets.are_entries or trading.max_positions else -1
+            if key not in by_rules:
+                by_rules[key] = overlay_of(targets, trading, market, start), {}
+            by_rules[key][1][number] = changes_of(targets, trading, market, start)
     if latest > start:
         return latest
     tallies, trades = np.empty((len(grid), len(setup.marks), TALLIED)), np.empty(len(grid), int)
-    for alike in by_rules.values():
+    for overlay, alike in by_rules.values():
         numbers = list(alike)
         tallies[numbers], trades[numbers] = score_changes(
-            window, list(alike.values()), grid.trading_at(numbers[0]), setup.marks
+            window, list(alike.values()), grid.trading_at(numbers[0]), overlay, setup.marks
         )
     return tallies, trades
 

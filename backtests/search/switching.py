@@ -1,5 +1,6 @@
 """One account that follows a different combination in each stretch, and pays for each switch."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtests.engine.engine import Engine, Plan, PlannedOrder
+from backtests.engine.engine import Engine
 from backtests.engine.pipeline import Run
+from backtests.engine.plan import Plan, PlannedOrder
 from backtests.engine.window import Window
 from signals.targets import Targets
-from strategies.core.trading.book import LIMIT, OPEN, SIGNAL
+from strategies.core.trading.book import CLOSE, LIMIT, OPEN, SIGNAL
 from strategies.core.trading.pricing import whole_lots
 from strategies.core.trading.rules import DUST
 from strategies.core.trading.settings import Trading
@@ -28,12 +30,13 @@ class Leg(NamedTuple):
 def spliced(legs: Sequence[Leg], targets_of: Callable[[int], Targets]) -> Targets:
     """A ticker for which the new combination is still warming up is sold, not kept."""
     whole = targets_of(legs[0].number)
-    values = np.full(whole.values.shape, np.nan)
+    values, *parts = tables = np.full((len(whole.tables()), *whole.values.shape), np.nan)
     for leg, stop in zip(legs, [*(leg.first for leg in legs[1:]), None], strict=True):
-        values[leg.first : stop] = targets_of(leg.number).values[leg.first : stop]
+        for table, own in zip(tables, targets_of(leg.number).tables().values(), strict=True):
+            table[leg.first : stop] = own[leg.first : stop]
     unknown = np.isnan(values)
     values[unknown & ~np.logical_and.accumulate(unknown, axis=0)] = 0.0
-    return Targets(values, whole.share)
+    return replace(whole, values=values, walks={}, parts=dict(zip(whole.parts, parts, strict=True)))
 
 
 def trade_in_turn(window: Window, targets: Targets, rules: Sequence[tuple[int, Trading]]) -> Run:
@@ -50,6 +53,11 @@ def copy_in_turn(window: Window, legs: Sequence[Leg], run_of: Callable[[int], Ru
     At the first open of a leg the account trades to the holdings of the combination's own run.
     """
     engine, tape = Engine(window), window.tape
+    paid_in = (tape.flow_bars[:-1] + window.start - 1).tolist()  # which changes the proportion
+    firsts = [leg.first for leg in legs]
+    legs = [
+        Leg(row, legs[bisect_right(firsts, row) - 1].number) for row in sorted({*firsts, *paid_in})
+    ]
     starts = [leg.first - window.start for leg in legs]
     for leg, first, last in zip(legs, starts, [*starts[1:], len(window) - 1], strict=True):
         run = run_of(leg.number)
@@ -57,7 +65,7 @@ def copy_in_turn(window: Window, legs: Sequence[Leg], run_of: Callable[[int], Ru
         fills["bar"] += shift
         earlier = fills[fills["bar"] <= first]
         theirs = np.bincount(earlier["ticker"], earlier["shares"], tape.mark.shape[1]) * 1.0
-        scale = _proportion(engine, first, run.account.equity[first - shift], theirs)
+        scale = _proportion(engine, first, run.account.balance[first - shift], theirs)
         behind = np.ones(len(theirs), bool)
         for bar in range(first + 1, last + 1):
             today = fills[slice(*fills["bar"].searchsorted([bar, bar + 1]))]
@@ -68,12 +76,20 @@ def copy_in_turn(window: Window, legs: Sequence[Leg], run_of: Callable[[int], Ru
             np.add.at(theirs, tickers[netted], today["shares"][netted])
             behind &= ~switching
             switches = [
-                (bar, at, SIGNAL, 0, np.nan, quotes[at], 0) for at in np.flatnonzero(switching)
+                (bar, at, OPEN, SIGNAL, 0, np.nan, quotes[at], 0, 0)
+                for at in np.flatnonzero(switching)
             ]
-            for _, at, reason, shares, price, quote, _ in switches + today[~netted].tolist():
+            for _, at, kind, reason, shares, price, quote, *_ in switches + today[~netted].tolist():
                 theirs[at] += shares
                 for step in _steps(engine.advance(bar), bar, at, theirs[at] * scale, run):
-                    engine.execute(bar, at, LIMIT if price == quote else OPEN, reason, step, quote)
+                    engine.execute(
+                        bar,
+                        at,
+                        LIMIT if price == quote else kind if kind == CLOSE else OPEN,
+                        reason,
+                        step,
+                        quote,
+                    )
         engine.advance(last)
     return Run(engine.account(), None, partial(_copied_plan, engine, run, scale), run.log)
 
@@ -81,9 +97,8 @@ def copy_in_turn(window: Window, legs: Sequence[Leg], run_of: Callable[[int], Ru
 def _copied_plan(engine: Engine, run: Run, scale: float) -> Plan:
     plan, held, last = run.plan(), engine.book.shares, len(engine.window) - 1
     reasons = {order.ticker: order.reason for order in plan.orders}
-    sure = replace(plan, orders=[order for order in plan.orders if order.kind == "market"])
     orders = []
-    for at, wanted in enumerate(sure.shares_after * scale):
+    for at, wanted in enumerate(plan.shares_after("market") * scale):
         before = held[at]
         for step in _steps(engine, last, at, wanted, run):
             orders.append(PlannedOrder(at, before, step, reasons.get(at, SIGNAL)))
@@ -93,14 +108,15 @@ def _copied_plan(engine: Engine, run: Run, scale: float) -> Plan:
         for order in plan.orders
         if order.kind != "market"
     )
-    return Plan(engine.window, held, orders, engine.equity[-1], plan.book)
+    return Plan(engine.window, held, orders, engine.balance(last), plan.book, plan.levels)
 
 
 def _proportion(engine: Engine, bar: int, their_equity: float, theirs: np.ndarray) -> float:
     """Our equity at the next open, less the cost of the switch, over theirs."""
     window, shares, mark = engine.window, engine.book.shares, engine.window.tape.mark[bar]
     gaps = np.nan_to_num(window.tape.open[bar + 1] - mark) if bar + 1 < len(window) else 0 * mark
-    ours, other = engine.equity[bar] + shares @ gaps, their_equity + theirs @ gaps
+    paid = window.tape.flow * (bar + 1 in window.tape.flow_bars)
+    ours, other = engine.balance(bar) + paid + shares @ gaps, their_equity + paid + theirs @ gaps
     if min(ours, other) <= 0:
         return 0.0
     turnover = np.abs(theirs * ours / other - shares) @ (mark + gaps)

@@ -22,7 +22,7 @@ from backtests.workers import Workers
 from feeds.frequency import usual_bars_per_year
 from feeds.market import Market
 from signals.targets import Targets
-from strategies.core.trading.inputs import first_target
+from strategies.core.trading.playbook import first_target
 from strategies.core.trading.settings import Trading
 
 STRETCH_BARS, _LEAST_STRETCH_BARS = 126, 12

@@ -21,8 +21,7 @@ from signals.base import BaseSignal
 from signals.targets import Spread, Targets
 from strategies.core.plugins.parameters import plain, replace_paths, resolve_name, walk_fields
 from strategies.core.plugins.source import Source
-from strategies.core.trading.book import Book
-from strategies.core.trading.inputs import first_target
+from strategies.core.trading.playbook import first_target
 from strategies.core.trading.settings import Trading
 from strategies.core.trading.strategy import SignalStrategy, Venue
 
@@ -63,15 +62,15 @@ class Plugin:
     def bars_needed(self, tickers: int) -> int | None:
         return None
 
-    def run_in(self, cerebro: bt.Cerebro, venue: Venue, targets: Any) -> tuple[int, Book | None]:
-        """Returns the row on which it was ready to trade, and the book if the rules keep one."""
+    def run_in(self, cerebro: bt.Cerebro, venue: Venue, targets: Any) -> int:
+        """Returns the row on which it was ready to trade."""
         has_bar = venue.market.has_bar
         waited = has_bar[: venue.start, has_bar.any(axis=0).argmax()].sum()
         cerebro.p.cheat_on_open = self.strategy.next_open is not bt.Strategy.next_open
         cerebro.addanalyzer(_Starter, bars=int(waited) + 1, _name="starter")
         cerebro.addstrategy(self.strategy, **self.params)
         ready = cerebro.run()[0].analyzers.starter.first_bar
-        return len(has_bar) - 1 if ready is None else ready, None
+        return len(has_bar) - 1 if ready is None else ready
 
     @cached_property
     def known_from(self) -> pd.Timestamp | None:
@@ -188,10 +187,11 @@ class SignalPlugin(Plugin):
                 return self.first_row(self.targets(simulate_market(_PROBE_BARS, min(tickers, 5))))
         return stated
 
-    def run_in(self, cerebro: bt.Cerebro, venue: Venue, targets: Targets) -> tuple[int, Book]:
+    def run_in(self, cerebro: bt.Cerebro, venue: Venue, targets: Targets) -> int:
         prepared = self.signal, self.trading, venue, targets
         cerebro.addstrategy(self.strategy, prepared=prepared, **self.params)
-        return venue.start, cerebro.run()[0]._book
+        cerebro.run()
+        return venue.start
 
     def parameters(self) -> dict[str, tuple[Any, str]]:
         own = (*walk_fields(self.signal, "signal"), *walk_fields(self.trading, "trading"))

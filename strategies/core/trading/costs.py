@@ -18,3 +18,16 @@ class Costs(Options):
     sell_tax_bps: float = option(0.0, "Tax on each sale.", ge=0, le=1000)
     borrow_rate: float = option(0.003, "Yearly cost of a short, as a fraction.", "R", ge=0, le=1)
     lot: float | None = option(None, "Trade whole lots of this many shares.", "N", gt=0)
+    margin_rate: float | None = option(
+        None, "Yearly cost of borrowed cash; the cash rate plus 0.015 by default.", "R", ge=0, le=1
+    )
+    impact: float = option(
+        0.0,
+        "Slippage grows by K x volatility x the root of an order's share of volume.",
+        "K",
+        ge=0,
+        le=100,
+    )
+    max_volume_share: float | None = option(
+        None, "An order fills at most this part of the usual volume in a bar.", "X", gt=0, le=1
+    )

@@ -5,7 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from signals.compiled import compiled_in_place, inlined
+from strategies.core.trading.book import Tape
 from strategies.core.trading.costs import Costs
+
+_MOST_SLIPPAGE = 0.5  # the square-root law means nothing this far out
+_IMPACT_ROUNDS = 20
 
 
 class CostModel(NamedTuple):
@@ -26,9 +30,25 @@ class CostModel(NamedTuple):
         )  # fmt: skip
 
 
+class Rates(NamedTuple):
+    """For each bar: what idle cash earns, and the calendar years since the bar before."""
+
+    cash_return: np.ndarray
+    elapsed_years: np.ndarray
+    margin_growth: np.ndarray  # the logarithm of a debt's yearly growth; one, if it never changes
+
+
 @compiled_in_place
-def fill_price(costs: CostModel, quote: float, shares: float) -> float:
-    return quote * (1 + costs.slippage) if shares > 0 else quote * (1 - costs.slippage)
+def impact_at(tape: Tape, bar: int, ticker: int) -> float:
+    return tape.impact[bar, ticker] if len(tape.impact) else 0.0
+
+
+@compiled_in_place
+def fill_price(costs: CostModel, quote: float, shares: float, impact: float) -> float:
+    slippage = costs.slippage
+    if impact:
+        slippage = min(slippage + impact * np.sqrt(abs(shares)), _MOST_SLIPPAGE)
+    return quote * (1 + slippage) if shares > 0 else quote * (1 - slippage)
 
 
 @compiled_in_place
@@ -39,11 +59,26 @@ def fee(costs: CostModel, price: float, shares: float) -> float:
 
 
 @inlined
-def affordable(costs: CostModel, money: float, quote: float, side: float) -> float:
-    """A share uses up its quote as exposure, and loses its slippage, tax and commission."""
-    price = fill_price(costs, quote, side)
-    unit = quote + abs(price - quote) + (costs.sell_tax * price if side < 0 else 0.0)
-    return min(money / (unit + costs.commission * price), (money - costs.min_fee) / unit)
+def selling_rate(costs: CostModel) -> float:
+    return costs.commission + costs.slippage + costs.sell_tax
+
+
+@inlined
+def affordable(
+    costs: CostModel, money: float, quote: float, side: float, impact: float, gearing: float
+) -> float:
+    """A share uses up its quote as exposure, and loses its slippage, tax and commission.
+
+    What it loses is equity, and each unit of that would have carried `gearing` of exposure.
+    """
+    size = 1.0 if not impact else money / quote
+    # Impact depends on the size. The guesses close in from either side, and the last is too small.
+    for _ in range(2 * _IMPACT_ROUNDS + 1 if impact else 1):
+        price = fill_price(costs, quote, side * max(size, 1e-300), impact)
+        unit = quote + gearing * (abs(price - quote) + (costs.sell_tax * price if side < 0 else 0))
+        by_rate = money / (unit + gearing * costs.commission * price)
+        size = min(by_rate, (money - gearing * costs.min_fee) / unit)
+    return size
 
 
 @compiled_in_place
@@ -52,7 +87,23 @@ def whole_lots(costs: CostModel, shares: float, unadjusted: float) -> float:
     return np.floor(shares / step) * step if costs.lot else shares
 
 
+@inlined
+def fillable(costs: CostModel, shares: float, tape: Tape, bar: int, ticker: int) -> float:
+    """As many of these shares as the bar can take."""
+    if not len(tape.most_shares) or abs(shares) <= tape.most_shares[bar, ticker]:
+        return shares
+    most = whole_lots(costs, tape.most_shares[bar, ticker], tape.unadjusted[bar, ticker])
+    return np.sign(shares) * most
+
+
 @compiled_in_place
-def carry(costs: CostModel, cash: float, owed: float, cash_return: float, years: float) -> float:
-    """Interest on idle cash less the cost of borrowed shares. Short proceeds earn nothing."""
-    return max(cash - owed, 0.0) * cash_return - owed * (costs.borrow_rate * years)
+def carry(costs: CostModel, rates: Rates, bar: int, cash: float, owed: float) -> float:
+    """Interest on idle or borrowed cash, less the cost of borrowed shares, since the last close.
+
+    The proceeds of shorts are held against them, and earn nothing.
+    """
+    free, years = cash - owed, rates.elapsed_years[bar]
+    rate = rates.cash_return[bar]
+    if free < 0:
+        rate = np.expm1(rates.margin_growth[min(bar, len(rates.margin_growth) - 1)] * years)
+    return free * rate - owed * (costs.borrow_rate * years)

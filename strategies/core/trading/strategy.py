@@ -1,6 +1,6 @@
 """The backtrader strategy that trades a signal."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import backtrader as bt
@@ -11,20 +11,37 @@ from feeds.errors import InputError
 from feeds.market import Market
 from signals.base import BaseSignal
 from signals.targets import Targets
-from strategies.core.trading.book import CLOSE, LIMIT, OPEN, STOP, STOP_LOSS, Book, Tape
+from strategies.core.trading.book import (
+    CLOSE,
+    ENTRY_ORDER,
+    LIMIT,
+    OPEN,
+    ORDER,
+    STOP,
+    STOP_LOSS,
+    Book,
+    Tape,
+)
 from strategies.core.trading.costs import Costs
-from strategies.core.trading.inputs import changes_of, first_target, rules_of, tape_of
-from strategies.core.trading.pricing import CostModel, fill_price
-from strategies.core.trading.rules import next_look, plan_open, take_fill
+from strategies.core.trading.inputs import tape_of
+from strategies.core.trading.playbook import Playbook, first_target
+from strategies.core.trading.pricing import CostModel, fill_price, impact_at
+from strategies.core.trading.rules import next_look, plan, take_fill, trades_at_close
 from strategies.core.trading.settings import Trading
+from strategies.core.trading.stops import touched
 
-# A delisted feed has no bar to trade on, so its order names the last close as its price.
-_KINDS = {
-    OPEN: bt.Order.Market,
-    CLOSE: bt.Order.Historical,
-    LIMIT: bt.Order.Limit,
-    STOP: bt.Order.Stop,
-}
+_KINDS = {OPEN: bt.Order.Market, LIMIT: bt.Order.Limit, STOP: bt.Order.Stop}
+
+
+class Ruled(NamedTuple):
+    """An order of the trading rules: a row of `ORDER`. backtrader's carries it as `info.ruled`."""
+
+    ticker: int
+    kind: int
+    reason: int
+    shares: float
+    quote: float
+    stop: float = np.nan
 
 
 class Venue(NamedTuple):
@@ -36,6 +53,9 @@ class Venue(NamedTuple):
     costs: CostModel
     cash: float
     feeds: Sequence[Any]
+    book: Book
+    match_orders: Callable[[], None]  # fills, at once, the waiting orders that this bar fills
+    pay_in: Callable[[], None] = lambda: None  # this bar's deposit, ahead of its orders
 
 
 class SignalStrategy(bt.Strategy):
@@ -65,62 +85,106 @@ class SignalStrategy(bt.Strategy):
         self._sizes_from_broker = self.p.prepared is None
         self.signal, self.trading, venue, targets = self.p.prepared or self._prepare()
         self._venue: Venue = venue
-        self._changes = changes_of(targets, self.trading, venue.market, venue.start)
-        self._rules = rules_of(self.trading, venue.cash)
+        self._playbook = Playbook.of(targets, self.trading, venue.market, venue.start, venue.cash)
         self.cerebro.p.cheat_on_open = True
         self.broker.set_coo(True)
         self.broker.set_checksubmit(False)
-        self._book = Book.flat(len(venue.feeds))
-        self._wake, self._clock_line = 1, self.lines.datetime
+        self._wake, self._clock_line, self._costs = 1, self.lines.datetime, venue.costs
         self._traded: set[int] = set()
-        self._resting: dict[int, tuple[list[Any], list[bt.Order]]] = {}
+        self._resting: dict[int, tuple[list[Ruled], list[bt.Order]]] = {}
         super()._start()
+
+    def _stop(self) -> None:
+        self._catch_up(self._clock_line.lencount - self._venue.start)
+        super()._stop()
 
     def prenext_open(self) -> None:
         self.next_open()
 
     def next_open(self) -> None:
-        venue, book, rules, tape = self._venue, self._book, self._rules, self._venue.tape
+        venue = self._venue
         bar = self._clock_line.lencount - venue.start
-        if bar < self._wake:
+        if bar < self._wake and (bar < 1 or self.broker.getcash() >= 0):
             return
-        for ticker in self._traded:
-            held = self.broker.getposition(venue.feeds[ticker]).size
-            if held != book.shares[ticker]:
-                if not held:  # by a stop, or by an order from a subclass, which counts as one
-                    take_fill(bar, ticker, -book.shares[ticker], 0.0, STOP_LOSS, tape, rules, book)
-                book.shares[ticker], book.look_at[ticker] = held, bar
-        costs = self._brokers_costs(bar) if self._sizes_from_broker else venue.costs
-        count = plan_open(
-            bar, float(self.broker.getcash()), tape, self._changes, rules, costs, book
-        )
-        for ticker, kind, reason, shares, quote in book.orders[:count].tolist():
-            self._cancel_resting(ticker)
-            self._send(ticker, kind, reason, shares, quote)
-            # Its price is known, and its stops must be with the broker before this bar is traded.
-            take_fill(
-                bar, ticker, shares, fill_price(costs, quote, shares), reason, tape, rules, book
-            )
-            self._traded.add(ticker)
-        if rules.stop_loss or rules.take_profit or rules.trailing_stop:
+        book, tape, (changes, _, overlay) = venue.book, venue.tape, self._playbook
+        if self._sizes_from_broker:
+            self._costs = self._brokers_costs(bar)
+        self._catch_up(bar - 1)
+        if tape.flow:
+            venue.pay_in()
+        self._trade(bar, OPEN)
+        if overlay is not None:
             for ticker in np.flatnonzero((book.shares != 0) & (tape.open[bar] > 0)).tolist():
                 self._rest(ticker)
-        self._wake = next_look(bar, self._changes, rules, book)
+            for ticker in np.flatnonzero(book.resting["price"][:, ENTRY_ORDER] > 0).tolist():
+                self._enter_within(bar, ticker)
+            if trades_at_close(overlay):
+                venue.match_orders()
+                self._catch_up(bar)
+                self._trade(bar, CLOSE)
+        self._wake = next_look(tape, changes, book)
 
-    def _send(
-        self, ticker: int, kind: int, reason: int, shares: float, price: float, oco: Any = None
-    ) -> bt.Order:
-        send, feed = self.buy if shares > 0 else self.sell, self._venue.feeds[ticker]
-        return send(feed, abs(shares), price, exectype=_KINDS[kind], oco=oco, reason=reason)
+    def _trade(self, bar: int, moment: int) -> None:
+        venue, cash = self._venue, float(self.broker.getcash())
+        count = plan(bar, moment, cash, venue.tape, *self._playbook, self._costs, venue.book)
+        for order in map(Ruled._make, venue.book.orders[:count].tolist()):
+            self._cancel_resting(order.ticker)
+            # Its price is known, and its stops must be with the broker before this bar is traded.
+            price = self._enter_in_book(bar, order)
+            self._send(order, None if order.kind == OPEN else price)
+
+    def _enter_within(self, bar: int, ticker: int) -> None:
+        """backtrader would not make a bracket's stop live until the bar after its entry."""
+        venue = self._venue
+        for which in range(3):
+            if quote := touched(bar, ticker, which, venue.tape, venue.book):
+                order = Ruled(*venue.book.resting[ticker, which].tolist())._replace(quote=quote)
+                self._send(order, self._enter_in_book(bar, order))
+
+    def _enter_in_book(self, bar: int, order: Ruled) -> float:
+        tape, price, (_, rules, overlay) = self._venue.tape, order.quote, self._playbook
+        if order.kind != LIMIT:
+            price = fill_price(self._costs, price, order.shares, impact_at(tape, bar, order.ticker))
+        record = np.array(tuple(order), ORDER)[()]
+        take_fill(bar, record, price, tape, rules, overlay, self._costs, self._venue.book)
+        self._traded.add(order.ticker)
+        return price
+
+    def _catch_up(self, bar: int) -> None:
+        """Enter what the broker has done by itself up to this bar."""
+        book = self._venue.book
+        for ticker in self._traded:
+            held = self.broker.getposition(self._venue.feeds[ticker]).size
+            if held != book.shares[ticker]:
+                for order, sent in zip(*self._resting.get(ticker, ((), ())), strict=True):
+                    if sent.status == sent.Completed:
+                        self._enter_in_book(bar, order)
+                self._cancel_resting(ticker)
+                if (
+                    book.shares[ticker] and not held
+                ):  # by a subclass's order, which counts as a stop
+                    self._enter_in_book(
+                        bar, Ruled(ticker, STOP, STOP_LOSS, -book.shares[ticker], 0.0)
+                    )
+                book.shares[ticker], book.look_at[ticker] = held, bar + 1
+
+    def _send(self, order: Ruled, fill: float | None = None, oco: Any = None) -> bt.Order:
+        """With `fill`, at that price: backtrader has no order that fills later in the same bar."""
+        send, feed = self.buy if order.shares > 0 else self.sell, self._venue.feeds[order.ticker]
+        kind = _KINDS[order.kind] if fill is None else bt.Order.Historical
+        return send(
+            feed, abs(order.shares), fill or order.quote, exectype=kind, oco=oco, ruled=order
+        )
 
     def _rest(self, ticker: int) -> None:
         """Keep the broker's stop and limit as the book has them. The first one sent wins."""
-        wanted = [one for one in self._book.resting[2 * ticker :][:2].tolist() if one[-1] > 0]
-        if ticker not in self._resting or self._resting[ticker][0] != wanted:
+        exits = map(Ruled._make, self._venue.book.resting[ticker, ENTRY_ORDER + 1 :].tolist())
+        wanted = [order for order in exits if order.quote > 0 and order.shares]
+        if ticker not in self._resting or repr(self._resting[ticker][0]) != repr(wanted):  # NaN too
             self._cancel_resting(ticker)
             sent: list[bt.Order] = []
             for order in wanted:
-                sent.append(self._send(*order, *sent[:1]))
+                sent.append(self._send(order, None, *sent[:1]))
             self._resting[ticker] = wanted, sent
 
     def _cancel_resting(self, ticker: int) -> None:
@@ -141,8 +205,8 @@ class SignalStrategy(bt.Strategy):
         targets = self.signal.targets_on(market)
         start = first_target(targets, self.trading)
         start = len(market) - 1 if start is None else min(start, len(market) - 1)
-        terms = CostModel.of(Costs()), self.broker.getcash()
-        venue = Venue(market, start, tape_of(market, start), *terms, self.datas)
+        tape, terms = tape_of(market, start), (CostModel.of(Costs()), self.broker.getcash())
+        venue = Venue(market, start, tape, *terms, self.datas, Book.flat(tape), self.broker.next)
         return self.signal, self.trading, venue, targets
 
     def _brokers_costs(self, bar: int) -> CostModel:

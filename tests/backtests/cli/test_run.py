@@ -40,7 +40,8 @@ def test_the_headline_command_twice_gives_the_same_files(cli):
     )
     assert list(equity) == ["date", "strategy", "buy_and_hold"]
     assert ",".join(trades) == (
-        "ticker,side,entry_date,entry_price,exit_date,exit_price,shares,pnl,return,exit_reason"
+        "ticker,side,entry_date,entry_price,exit_date,exit_price,shares,pnl,return,exit_reason,stop_price,"
+        "best_excursion,worst_excursion"
     )
     assert (list(signals), len(signals)) == (["date", "MSFT"], record["data"]["bars"])
     assert equity.date[0] == record["window"]["start"] == signals.dropna().date.iloc[0]
@@ -174,7 +175,9 @@ def test_a_stored_run_of_every_format_opens_whole_and_repeats(cli, folder):
     assert holds(json.loads(read_record(folder).model_dump_json()), stored)
     assert list_runs(folder)[0].verdict == stored["verdict"]
     repeated = json.loads(cli("run", "--from", folder, "--json").out)
-    assert repeated["metrics"] == approx(stored["metrics"])
+    assert {name: repeated["metrics"][name] for name in stored["metrics"]} == approx(
+        stored["metrics"]
+    )
 
 
 def test_a_benchmark_and_a_file_of_rates():
@@ -237,4 +240,15 @@ def test_stored_sweeps_and_comparisons_are_listed_and_count_as_tries(cli):
     assert {run.kind for run in list_runs()} == {"run", "sweep", "compare"}
     arguments = ("--strategy", "sma_cross", "--ticker", "MSFT", "--end", "2000-09-30", "--quick")
     out = cli("run", *arguments, "--param", "fast=2", "--param", "slow=5", "--json").out
-    assert json.loads(out)["tuning"]["configurations"] == 3  # fast=2, fast=3 and buy_and_hold
+    assert json.loads(out)["tuning"]["configurations"] == 4  # their three, and this one
+
+
+def test_a_run_from_when_long_only_was_the_default_stays_long_only(cli):
+    record = json.loads((STORED / "run-format-1" / "result.json").read_text())
+    Path("mine.py").write_text(
+        "from strategies.sma_cross import SmaCross\nclass Mine(SmaCross): ..."
+    )
+    record["origin"]["strategy"] = "mine.py"
+    Path("result.json").write_text(json.dumps(record))
+    repeated = json.loads(cli("run", "--from", "result.json", "--json").out)
+    assert repeated["metrics"]["total_return"] == approx(record["metrics"]["total_return"])

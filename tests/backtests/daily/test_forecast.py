@@ -14,6 +14,7 @@ from backtests.running.preparation import prepare
 from backtests.store import journal
 from feeds import load_market, simulate_market
 from strategies import SignalStrategy, Trading
+from strategies.core.trading.book import HOLDING_PERIOD
 from strategies.sma_cross import SmaCross
 from tests.helpers import FREE, flat_bars
 
@@ -30,8 +31,8 @@ def test_it_matches_what_a_later_backtest_does_at_that_open():
     options = {"params": RULES | {"allow_short": True}, "lot": 1}
     pipeline, _ = prepare("sma_cross", market, Settings.checked(options))
     account = pipeline(market).account
-    at_open = account.fills[account.fills["reason"] == 0]
-    stopped = account.fills[account.fills["reason"] != 0]
+    at_open = account.fills[account.fills["reason"] <= HOLDING_PERIOD]
+    stopped = account.fills[account.fills["reason"] > HOLDING_PERIOD]
     stops_seen = 0
     for row in range(10, 59):
         orders = next_order("sma_cross", market, end=market.index[row], **options).orders

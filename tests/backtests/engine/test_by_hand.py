@@ -47,7 +47,7 @@ def test_five_bars_pin_fills_costs_and_every_metric(engine):
     assert list(table["return"]) == approx([cash / 10_000 - 1, equity[4] / cash - 1])
 
     returns = [after / before - 1 for before, after in pairwise(equity)]
-    assert dict(metrics_of(run.account)) == approx(
+    assert metrics_of(run.account).model_dump(exclude_none=True) == approx(
         {
             "total_return": equity[4] / 10_000 - 1,
             "cagr": (equity[4] / 10_000) ** (252 / 4) - 1,
@@ -59,6 +59,7 @@ def test_five_bars_pin_fills_costs_and_every_metric(engine):
             "volatility": statistics.stdev(returns) * 252**0.5,
             "win_rate": 0.5,
             "costs_paid": first * (0.51 + 0.10251 + 0.49 + 0.09751) + second * (0.495 + 0.099495),
+            "contributed": 0,
         },
         rel=1e-9,
     )
@@ -90,24 +91,24 @@ def test_a_bar_without_a_true_open_fills_at_its_close(engine):
     assert run.account.equity == approx([1000, 1000, 1500])
 
 
-def test_a_short_pays_borrow_for_each_night_and_is_off_by_default(engine):
+def test_a_short_pays_borrow_for_each_night_and_can_be_turned_off(engine):
     bars, costs = flat_bars(100, 100, 100, 100, 90, 80), FREE | {"borrow_rate": 0.36525}
-    run = trade(bars, [-1, -1, -1, -1, 0, 0], engine, costs, allow_short=True)
+    run = trade(bars, [-1, -1, -1, -1, 0, 0], engine, costs)
     borrow = 3 * 1000 * 0.001 + 900 * 0.003  # three week nights, then a weekend
     assert run.account.equity[-1] == approx(1200 - borrow)
     assert run.account.trades["pnl"] == approx([200 - borrow])
-    assert not len(trade(bars, [-1] * 6, engine).account.trades)
+    assert not len(trade(bars, [-1] * 6, engine, allow_short=False).account.trades)
 
 
 def test_a_flip_is_two_trades(engine):
-    run = trade(flat_bars(10, 10, 20, 10), [1, -1, -1, -1], engine, allow_short=True)
+    run = trade(flat_bars(10, 10, 20, 10), [1, -1, -1, -1], engine)
     table = run.account.trade_table()
     assert list(table.side) == ["long", "short"]
     assert list(table.pnl) == approx([1000, 1000])
 
 
 def test_ruin_ends_the_trading(engine):
-    run = trade(flat_bars(10, 10, 25, 5, 5, 9), [-1, -1, -1, 1, 1, 1], engine, allow_short=True)
+    run = trade(flat_bars(10, 10, 25, 5, 5, 9), [-1, -1, -1, 1, 1, 1], engine)
     assert exits(run) == [("ruin", 25)]
     assert run.account.equity == approx([1000, 1000, -500, -500, -500, -500])
     assert metrics_of(run.account).cagr == -1
@@ -128,7 +129,7 @@ def test_ruin_ends_the_trading(engine):
 )
 def test_stops_and_targets(engine, bar, side, expected):
     bars = bars_of((100,) * 4, (100,) * 4, bar, (100,) * 4)
-    run = trade(bars, [side] * 4, engine, stop_loss=0.05, take_profit=0.1, allow_short=True)
+    run = trade(bars, [side] * 4, engine, stop_loss=0.05, take_profit=0.1)
     assert exits(run) == [expected]
 
 
@@ -146,7 +147,9 @@ def test_a_trailing_stop_moves_only_on_completed_bars(engine):
 
 def test_a_holding_period_ignores_targets_and_then_follows_them(engine):
     bars = flat_bars(*range(10, 18))
-    assert exits(trade(bars, [1, 0, 0, 0, 0, 0, 0, 0], engine, hold_bars=3)) == [("signal", 14)]
+    assert exits(trade(bars, [1, 0, 0, 0, 0, 0, 0, 0], engine, hold_bars=3)) == [
+        ("holding_period", 14)
+    ]
     kept = trade(bars, [1, 0, 0, 1, 1, 0, 0, 0], engine, hold_bars=3)
     assert exits(kept) == [("signal", 16)] and len(kept.account.fills) == 2
 

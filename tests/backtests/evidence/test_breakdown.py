@@ -14,6 +14,7 @@ from backtests.evidence import breakdown
 from feeds import Market
 from feeds.simulator import simulate_market
 from strategies.core.plugins.discovery import load_plugin
+from strategies.core.trading.book import Book
 from strategies.core.trading.costs import Costs
 from tests.helpers import bars_of
 
@@ -92,7 +93,7 @@ def test_bear_markets_by_hand(equity, bear):
 def test_bull_and_bear_returns_by_hand():
     window = Window(simulate_market(5), 0, Terms())
     own, held = (
-        Account(window, np.array(equity, float), NO_FILLS)
+        Account(window, np.array(equity, float), NO_FILLS, Book.flat(window.tape))
         for equity in ([100, 105, 105, 84, 126], [100, 110, 99, 77, 154])
     )
     bull, bear = breakdown.by_regime(own, held)

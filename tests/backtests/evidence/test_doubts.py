@@ -357,8 +357,8 @@ def test_impact_by_hand():
     bars = bars_of(*[(100, 102, 100, close) for close in closes])
     account = trade(bars, [0, 0, 0, 1, 1], "compiled", cash=25_250).account
     volatility = pd.Series(closes[:4]).pct_change().std()
-    # The order is a quarter of the 101,000 that a bar trades, and 4 bars are 4/252 of a year.
-    assert impact_drag(account) == approx(volatility * 0.25**0.5 * 252 / 4)
+    # The order is 252.5 of the 1,000 shares that a bar trades, and 4 bars are 4/252 of a year.
+    assert impact_drag(account) == approx(volatility * 0.2525**0.5 * 252 / 4)
 
 
 def test_industry_momentum_is_an_edge(real_data):

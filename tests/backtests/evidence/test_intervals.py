@@ -9,12 +9,16 @@ from backtests.engine.simulation import NO_FILLS
 from backtests.engine.window import Terms, Window
 from backtests.evidence.intervals import bootstrap_intervals
 from feeds.simulator import simulate_market
+from strategies.core.trading.book import Book
 
 
 def accounts(own, held, cash_rate=0.0):
     market = simulate_market(len(own) + 1, volatility=1e-4, drift=0)
     window = Window(market, 0, Terms(cash_rate=cash_rate))
-    return [Account(window, np.cumprod(np.r_[1, 1 + part]), NO_FILLS) for part in (own, held)]
+    return [
+        Account(window, np.cumprod(np.r_[1, 1 + part]), NO_FILLS, Book.flat(window.tape))
+        for part in (own, held)
+    ]
 
 
 # The longer run is summed in stretches first.

@@ -75,7 +75,7 @@ def hostile():
     return made.updated(
         strategy=HOSTILE,
         benchmark=benchmark,
-        equity=made.equity.assign(benchmark=made.equity.buy_and_hold),
+        growth=made.growth.assign(benchmark=made.growth.buy_and_hold),
         origin=made.origin.model_copy(update={"command": HOSTILE}),
     )
 

@@ -117,8 +117,9 @@ def test_the_risk_of_ruin_is_in_percent(no_plots):
 
 
 def test_a_ruined_account_agrees(no_plots):
-    market = simulate_market(300, drift=0.01)
-    result = run(Constant(weight=-1), market, params={"allow_short": True})
+    bars = simulate_market(300).bars()
+    bars.iloc[200:, :4] *= 2.7
+    result = run(Constant(weight=-1), bars, adjusted=True)
     assert result.metrics.final_equity < 0
     shown = shown_metrics(result)
     assert_agree(shown["Cumulative Return"], "total_return", result)

@@ -122,7 +122,7 @@ def test_the_choice_is_a_backtrader_run_of_the_picks_signals():
         def generate(self, bars):
             return targets.iloc[: len(bars)]
 
-    run = backtest(Replay, MARKET, params={"trailing_stop": 0.04}, quick=True)
+    run = backtest(Replay, MARKET, params={"trailing_stop": 0.04, "allow_short": False}, quick=True)
     assert len(result.search.picks) > 1
     pd.testing.assert_frame_equal(result.equity, run.equity, rtol=1e-9)
     assert result.metrics.costs_paid == pytest.approx(run.metrics.costs_paid)
@@ -162,7 +162,9 @@ def test_copied_fills_give_the_compiled_account():
     window, values = Window(market, 60, Terms()), np.full((500, 1), np.nan)
     for leg in legs:
         values[leg.first :] = runs[leg.number].targets.values[leg.first :]
-    expected = Engine(window).follow(Targets(values, 1.0), Trading()).advance().account()
+    expected = (
+        Engine(window).follow(Targets(values, 1.0), Trading(allow_short=False)).advance().account()
+    )
     account = copy_in_turn(window, legs, runs.__getitem__).account
     assert account.equity == pytest.approx(expected.equity, rel=1e-3)
     assert len(account.trades) == len(expected.trades)
@@ -294,12 +296,14 @@ def test_given_signals_score_as_their_runs_do():
     table = pd.DataFrame({fast: SmaCross(fast=fast, slow=45).generate(bars) for fast in (2, 9)})
     scores = score_signals(table, bars, params={"stop_loss": 0.03}, commission_bps=9)
     for fast, row in scores.iterrows():
-        params = {"fast": fast, "slow": 45, "stop_loss": 0.03}
+        params = {"fast": fast, "slow": 45, "stop_loss": 0.03, "allow_short": True}
         run = backtest("sma_cross", bars, params=params, commission_bps=9, quick=True)
         assert row.tolist() == pytest.approx([run.metrics[name] for name in row.index])
-    as_bools = score_signals(table.to_numpy() > 0, bars, start=bars.index[44])
-    assert as_bools.to_numpy() == pytest.approx(score_signals(table.iloc[44:], bars).to_numpy())
-    for wrong in (table * 2, table.to_numpy()[1:], table.shift(1, freq="h")):
+    as_bools = score_signals(table.clip(0).to_numpy() > 0, bars, start=bars.index[44])
+    assert as_bools.to_numpy() == pytest.approx(
+        score_signals(table.iloc[44:].clip(0), bars).to_numpy()
+    )
+    for wrong in (table * 2, table.to_numpy()[1:], pd.concat([table, table])):
         with pytest.raises(InputError):
             score_signals(wrong, bars)
 
@@ -316,13 +320,15 @@ def test_sma_cross_is_the_difference_of_rolling_means_and_level_on_flat_prices()
 
 def test_one_given_signal_equals_its_backtest():
     result = backtest("sma_cross", "MSFT", params={"stop_loss": 0.05}, quick=True)
-    traded = trade_signal(result.signals.MSFT, "MSFT", params={"stop_loss": 0.05})
+    traded = trade_signal(result.signals.MSFT.clip(0), "MSFT", params={"stop_loss": 0.05})
     pd.testing.assert_series_equal(traded.equity, result.equity.strategy, check_names=False)
     pd.testing.assert_frame_equal(traded.trades, result.trades)
 
 
 class Notified(SignalStrategy):
     signal = load_plugin("sma_cross").signals[0]
+    trading = Trading(allow_short=False)
+    trading = Trading(allow_short=False)
 
     def notify_order(self, order):
         pass
