@@ -30,6 +30,7 @@ SECTIONS = {
     "crashes": cases.crashes,
     "extras": cases.extras,
     "portfolio": cases.portfolio,
+    "trading": cases.trading,
     "pooled": cases.pooled,
     "survivors": cases.survivors,
     "power": cases.planted,

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from backtests.search.walk import Search
 from feeds.extra import Extra
 from feeds.market import Market, Panel
 from feeds.simulator import simulate_market, simulate_stocks
-from signals import Signal, UniverseSignal
+from signals import Setup, Signal, UniverseSignal
 from strategies.core.plugins.discovery import load_plugin
 
 RULE_BARS, MODEL_BARS = 2000, 1000
@@ -270,6 +271,37 @@ def portfolio() -> list[Case]:
         Case("portfolio, 3 of 10", start, 200, MODEL_BARS, market),
         _on_stocks("momentum, long/short, 50", Ranker(short=True), 300),
         _on_stocks("contrarian, long/short, 50", Ranker(short=True, side=-1), 300),
+    ]
+
+
+class Bid(Setup):
+    """Bids below the close, or buys on a stop above it."""
+
+    away: float = -0.01
+
+    def entries(self, bars: pd.DataFrame) -> pd.Series:
+        return bars.close.diff() < 0
+
+    def entry_price(self, bars: pd.DataFrame) -> pd.Series:
+        return bars.close * (1 + self.away)
+
+
+def trading() -> list[Case]:
+    recipes, dip = Path(__file__).parents[1] / "examples" / "recipes", Dip(bars=1, fall=0)
+    starts = {
+        "Turtle": (partial(run_of, recipes / "turtle_breakout.py"), 1),
+        "RSI-2, 2 slots of 10": (partial(run_of, recipes / "rsi2.py", max_positions=2), 10),
+        "pair": (partial(run_of, recipes / "pair.py"), 2),
+        "limit entry, with stops": (partial(run_of, Bid(), max_bars=3, stop_atr=1), 1),
+        "stop entry, day only": (partial(run_of, Bid(away=0.005), session="day"), 1),
+        "nights after a fall": (partial(run_of, dip, session="night"), 1),
+        "dips, levered to 20%": (partial(run_of, dip, portfolio_volatility=0.2, leverage=3), 1),
+    }
+    return [
+        Case(
+            name, start, 200, simulate=partial(awkward_market, tickers=tickers), reruns=SLOW_RERUNS
+        )
+        for name, (start, tickers) in starts.items()
     ]
 
 

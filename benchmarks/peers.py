@@ -217,3 +217,40 @@ def pybroker_walk_forward(market, model, windows, share):
         return result.portfolio.market_value.iloc[-1] / CASH
 
     return work, (int(first.test_data[0]), len(first.train_data), len(first.test_data))
+
+
+def pybroker_slots(market, setup, slots, share):
+    tables = []
+    for ticker in market.tickers:
+        bars = market.bars(ticker)
+        leave = setup.exits(bars)
+        enter, rank = setup.entries(bars) & ~leave, setup.priority(bars)
+        tables.append(bars.assign(enter=enter, leave=leave, rank=rank, symbol=ticker))
+    _, strategy = _pybroker_strategy(pd.concat(tables).reset_index(), fee=0.0)
+
+    def trade(context):
+        if context.long_pos():
+            _pybroker_follow(context, not context.leave[-1], share)
+        elif context.enter[-1]:
+            _pybroker_follow(context, True, share)
+            context.long_score = context.rank[-1]
+
+    strategy.set_max_long_positions(slots)
+    strategy.add_execution(trade, market.tickers)
+    return lambda: strategy.backtest().portfolio.market_value.iloc[-1] / CASH
+
+
+def bt_monthly(closes):
+    """bt trades at the close that it decides on, which is the next open if there are no gaps."""
+    import bt
+
+    def work():
+        when = bt.algos.RunMonthly(run_on_first_date=False, run_on_end_of_period=True)
+        steps = [when, bt.algos.SelectAll(), bt.algos.WeighEqually(), bt.algos.Rebalance()]
+        test = bt.Backtest(
+            bt.Strategy("equal", steps), closes, initial_capital=CASH, integer_positions=False
+        )
+        test.run()
+        return test.strategy.values.iloc[-1] / CASH
+
+    return work

@@ -29,7 +29,8 @@ from backtests.evidence import random_purchase
 from backtests.evidence.luck import LuckTest
 from backtests.running.preparation import prepare
 from backtests.workers import Workers
-from signals import Model, Signal
+from signals import Model, Signal, UniverseSignal
+from strategies.core.plugins.discovery import load_plugin
 
 COSTS = {"cash": peers.CASH, "commission_bps": peers.FEE * 1e4, "slippage_bps": 0}
 MODELS = ("bias_tree", "filter_tree", "bp_net", "fuzzy_ts", "mmdr")
@@ -221,6 +222,45 @@ def walk_forward():
     )  # fmt: skip
 
 
+class EqualMonthly(UniverseSignal):
+    def generate(self, panel):
+        return 0 * panel.close.resample("ME").last() + 1 / panel.close.shape[1]
+
+
+def portfolios():
+    market, size = gapless(5040, 500), 0.5  # half invested, so that no order waits for cash
+    slots = load_plugin(Path(__file__).parents[1] / "examples" / "recipes" / "rsi2.py")
+    works = {
+        "RSI-2 with ten slots": (slots, {"size": size}, "pybroker, given the indicators"),
+        "Monthly rebalance": (EqualMonthly, {}, "bt"),
+    }
+    theirs = (
+        peers.pybroker_slots(market, slots.signal, 10, size / 10),
+        peers.bt_monthly(market.panel().close),
+    )
+    for (label, (strategy, params, peer)), other in zip(works.items(), theirs, strict=True):
+        options = {"commission_bps": 0, "params": params}
+        run = runner(strategy, market, **options)
+
+        def stage(run=run):
+            account = run()
+            account.trade_table()
+            return account.equity[-1] / peers.CASH
+
+        def whole(strategy=strategy, options=options):
+            result = backtests.backtest(strategy, market, quick=True, **COSTS | options)
+            return result.metrics.final_equity / peers.CASH
+
+        (times, answer), label = timed(other), f"{label}, 500 tickers x 5,040 bars"
+        for ours, name, goal in (
+            (stage, label, "10x"),
+            (whole, "The same as `backtest(quick=True)`", ""),
+        ):
+            own, expected = timed(ours, 2)
+            np.testing.assert_allclose(answer, expected, 1e-8, err_msg=label)
+            yield figures(name, goal, own, {peer: times})
+
+
 def command(plain_script):
     if plain_script is None:
         print("The whole command is timed only with --plain-script.", file=sys.stderr)
@@ -257,7 +297,9 @@ def luck():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help="random, many, one, walk, command, luck")
+    parser.add_argument(
+        "rows", nargs="*", help="random, many, one, walk, portfolios, command, luck"
+    )
     parser.add_argument("--plain-script", type=Path)
     arguments = parser.parse_args()
     groups = {
@@ -265,6 +307,7 @@ def main():
         "many": many_signals,
         "one": one_signal,
         "walk": walk_forward,
+        "portfolios": portfolios,
         "command": lambda: command(arguments.plain_script),
         "luck": luck,
     }

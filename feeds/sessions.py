@@ -1,6 +1,7 @@
 """Where sessions and calendar periods begin and end, and when the bar after the last is due."""
 
 from functools import lru_cache
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -33,16 +34,17 @@ def session_numbers(index: pd.DatetimeIndex) -> np.ndarray:
 
 
 def session_ends(market: Market) -> np.ndarray:
-    """Dates x tickers: whether a bar is its ticker's last of the session."""
+    """Dates x tickers: whether a bar is its ticker's last of the session, or its last trade."""
     if not Interval.of(market.index).is_intraday:
         return market.has_bar
     ends = np.zeros(market.close.shape, bool)
-    for column, rows in enumerate(market.has_bar.T):
+    halts = [] if market.halted is None else [market.has_bar & ~market.halted]
+    for column, rows in chain(*(enumerate(bars.T) for bars in (market.has_bar, *halts))):
         if len(own := market.index[rows]):
             following = market.next_stamp
             if not (following and rows[-1]):
                 following = max(next_stamp(own, market.timezone), following or market.index[-1])
-            ends[rows, column] = np.diff(session_numbers(own.insert(len(own), following))) != 0
+            ends[rows, column] |= np.diff(session_numbers(own.insert(len(own), following))) != 0
     return ends
 
 

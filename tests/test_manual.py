@@ -29,6 +29,9 @@ def test_the_examples_run(page, cli):
             quick = ["--quick"] * (arguments[0] in ("run", "compare", "sweep"))
             outcome = cli(*arguments, *quick)
             assert outcome.status == 0, (line, outcome.err)
+            if page.name == "recipes.md":
+                shown = page.read_text("utf-8").split(arguments[2])[2].split("```")[2].splitlines()
+                assert len(shown) > 5 and set(shown[1:-1]) <= set(outcome.out.splitlines())
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend("examples")
         names = {"__name__": "__main__"}

@@ -203,8 +203,8 @@ def test_an_opening_range_on_real_minutes_with_christmas_eve(engine, real_data):
     result = run("opening_range", market, engine)
     assert result.equity.strategy[expected.index[:-1]].to_numpy() == approx(expected[:-1], rel=1e-8)
     days = backtest("buy_and_hold", market, params={"session": "day"}, quick=True, engine=engine)
-    assert list(days.trades.exit_date) == list(expected.index)
-    assert bars["2019-12-24":"2019-12-24"].index[-1].hour < 14
+    assert list(days.trades.exit_date.dt.date) == list(expected.index.date)
+    assert pd.Timestamp("2019-12-24 12:59") in set(days.trades.exit_date)  # 13:00 has no volume
 
 
 def test_overnight(engine):

@@ -94,6 +94,7 @@ class Engine:
         ahead.book = book = Book(*(part.copy() for part in self.book))
         book.look_at[:] = 0
         ahead.advance()
+        worth = book.status[0].cash + book.shares @ self.window.tape.mark[-1]
         is_day = self._trading.session == "day"
         closes = session_ends(ahead.window.market)[-1] if is_day else np.zeros(len(book.shares))
         for ticker, kind, reason, shares, price, _ in book.resting[:, ENTRY_ORDER].tolist():
@@ -102,7 +103,6 @@ class Engine:
                 if closes[ticker]:
                     close = self.window.tape.mark[-1, ticker]
                     ahead.execute(bar, ticker, CLOSE, SESSION_END, -shares, close)
-        worth = book.status[0].cash + book.shares @ self.window.tape.mark[-1]
         return Plan.of_fills(self.window, ahead.account().fills, worth, book)
 
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from backtests.engine.window import Window
-from strategies.core.trading.book import SIGNAL, Book
+from strategies.core.trading.book import LIMIT, SIGNAL, Book
 
 KINDS = ("market", "close", "limit", "stop")  # by the book's numbers
 _SEQUENCE = ("market", "limit", "stop", "close")
@@ -49,20 +49,24 @@ class Plan:
     def of_fills(cls, window: Window, fills: np.ndarray, equity: float, book: Book) -> "Plan":
         """From the fills of one bar more, on which each ticker stands at its last close."""
         position, orders, levels = book.shares.copy(), [], book.resting["price"][:, 1:].copy()
+        unsure = fills["ticker"][fills["kind"] >= LIMIT]
         for fill in fills[::-1]:
             if not position[fill.ticker] and KINDS[fill.kind] == "close":
                 levels[fill.ticker, 0] = fill.stop
             position[fill.ticker] -= fill.shares
             kind, before = KINDS[fill.kind], position[fill.ticker]
             price = fill.quote if kind in ("limit", "stop") else 0.0
-            orders.append(PlannedOrder(fill.ticker, before, fill.shares, fill.reason, kind, price))
+            follows = kind == "close" and fill.ticker in unsure
+            orders.append(
+                PlannedOrder(fill.ticker, before, fill.shares, fill.reason, kind, price, follows)
+            )
         orders.sort(key=lambda o: (_SEQUENCE.index(o.kind), _ACTIONS.index(o.action), o.ticker))
         return cls(window, position, orders, equity, book, levels)
 
     def shares_after(self, *kinds: str) -> np.ndarray:
         after = self.held.copy()
         for order in self.orders:
-            after[order.ticker] += order.shares * (order.kind in kinds)
+            after[order.ticker] += order.shares * (order.kind in kinds and not order.follows_entry)
         return after
 
     def weights_of(self, shares: np.ndarray) -> np.ndarray:

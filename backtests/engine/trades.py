@@ -102,15 +102,14 @@ def excursions_of(trades: np.ndarray, tape: Tape) -> np.ndarray:
         ticker, first, last = trade.ticker, trade.entry_bar, trade.exit_bar
         high = max(trade.first_quote, trade.last_quote)
         low = min(trade.first_quote, trade.last_quote)
-        for bar in range(first, last + 1):
-            from_open = bar > first or trade.entry_kind == OPEN
-            to_close = bar < last or trade.exit_kind == CLOSE
-            up = down = tape.open[bar, ticker] if from_open else np.nan
-            if from_open and to_close:
-                up, down = tape.high[bar, ticker], tape.low[bar, ticker]
-            elif to_close:
-                up = down = tape.mark[bar, ticker]
-            high, low = up if up > high else high, down if down < low else low
+        whole_from, whole_to = first + (trade.entry_kind != OPEN), last + (trade.exit_kind == CLOSE)
+        for bar in range(np.uint64(whole_from), np.uint64(max(whole_from, whole_to))):
+            high = tape.high[bar, ticker] if tape.high[bar, ticker] > high else high
+            low = tape.low[bar, ticker] if tape.low[bar, ticker] < low else low
+        if first < whole_to:
+            high, low = max(high, tape.mark[first, ticker]), min(low, tape.mark[first, ticker])
+        if last >= whole_from and tape.open[last, ticker] > 0:
+            high, low = max(high, tape.open[last, ticker]), min(low, tape.open[last, ticker])
         best, worst = (high, low) if trade.side > 0 else (low, high)
         extremes[0, at] = trade.side * (best / trade.first_quote - 1) + 0.0
         extremes[1, at] = trade.side * (worst / trade.first_quote - 1) + 0.0

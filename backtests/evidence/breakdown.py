@@ -1,7 +1,6 @@
 """Where a result came from: which years, markets, tickers and purchases, and at what cost."""
 
 from bisect import bisect_left
-from dataclasses import replace
 
 import numpy as np
 
@@ -63,7 +62,7 @@ def by_ticker(account: Account) -> list[TickerProfit]:
 
 
 def purchases(account: Account) -> Purchases:
-    """Each long trade at its fills before costs, beside the same ticker bought on other days."""
+    """Each long trade from its first fill to its last, before costs, beside other days' trades."""
     tape, long = account.window.tape, account.trades["side"] > 0
     trades = account.trades[long]
     if not len(trades):
@@ -71,10 +70,7 @@ def purchases(account: Account) -> Purchases:
             accuracy=None, mean_return=None, random_accuracy=None, random_mean_return=None
         )
     starts, ends = trades["entry_bar"], account.trade_ends[long]
-    free = account.fills.copy()
-    free["price"] = free["quote"]
-    free = replace(account, fills=free).trades[long]
-    own, chance = free["exit_value"] / free["entry_value"] - 1, np.empty((len(trades), 2))
+    own, chance = trades["last_quote"] / trades["first_quote"] - 1, np.empty((len(trades), 2))
     window, trading, may_enter = account.window, account.trading, ~np.isnan(tape.open)
     if trading.session == "night":
         may_enter &= session_ends(window.market)[window.start :]
@@ -94,7 +90,7 @@ def purchases(account: Account) -> Purchases:
             fitting = days[: max(1, days.searchsorted(len(sold) - length))]
             fitting = fitting[:: -(-len(fitting) // _RANDOM_DAYS)]
             gains = sold[fitting + length] / bought[fitting] - 1
-            chance[mine[lengths == length]] = (gains > 0).mean(), gains.mean()
+            chance[mine[lengths == length]] = (gains > _ROUNDING).mean(), gains.mean()
     return Purchases(
         accuracy=(own > _ROUNDING).mean(),
         mean_return=own.mean(),

@@ -20,6 +20,7 @@ from strategies.core.trading.playbook import timing_of
 from strategies.core.trading.pricing import CostModel, Rates
 
 RUNS = 10_000
+_LEAST_RUNS, _MOST_CELLS = 200, 500_000_000  # a large market gets fewer runs
 _BAND_DATES = 120
 _BATCH_RUNS, _BATCH_CELLS = 250, 2_000_000
 _TIE = 1e-9
@@ -62,6 +63,7 @@ def random_purchases(
     account: Account, seed: int = 0, runs: int = RUNS, threads: int = 1, progress: Progress = SILENT
 ) -> RandomRuns:
     window, blocks = account.window, blocks_of(account)
+    runs = min(runs, max(_LEAST_RUNS, _MOST_CELLS // window.tape.mark.size // 100 * 100))
     count, tickers, bars = len(blocks.length), len(window.market.tickers), len(window) - 1
     free, end = len(blocks.steps) - 1 - int(blocks.length.sum()), np.array([bars])
     samples = np.unique(np.linspace(0, bars, _BAND_DATES).round().astype(np.int64))

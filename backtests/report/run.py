@@ -13,6 +13,7 @@ from backtests.core.records import (
 )  # fmt: skip
 from backtests.core.text import MISSING, bps, counted, gain, money, number, percent, subject, whole
 from backtests.engine.window import MARGIN_SPREAD
+from backtests.evidence.random_purchase import RUNS
 from backtests.report.tables import Format
 from backtests.running.measuring import RunData
 
@@ -188,10 +189,14 @@ def _capacity(record: RunRecord) -> Fact:
 def _rank(random: RandomBaseline) -> Fact:
     if random.percentile is None:
         return Fact("Random purchase", "no rank, as its trades fit on no other days")
+    rank = percent(random.percentile)
+    if random.runs < RUNS:
+        share = (random.percentile * random.runs + 2) / (random.runs + 4)  # Agresti and Coull
+        rank += f" (give or take {200 * (share * (1 - share) / random.runs) ** 0.5:.0f} points)"
     return Fact(
         "Random purchase",
-        f"it beat {percent(random.percentile)} of {random.runs:,} runs of its own trades on random "
-        f"days; 9 in 10 of those returned {gain(random.low_return)} to {gain(random.high_return)} "
+        f"it beat {rank} of {random.runs:,} runs of its own trades on random days; 9 in 10 of "
+        f"those returned {gain(random.low_return)} to {gain(random.high_return)} "
         "(their medians are in the table above)",
         "This rank is not a p-value: the luck test gives that.",
     )

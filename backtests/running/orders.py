@@ -38,10 +38,10 @@ def orders_of(plan: Plan, targets: Targets | None) -> list[Order]:
 
 def _why(order: PlannedOrder, plan: Plan, targets: Targets | None) -> str:
     left = plan.book.positions[order.ticker].free_at - len(plan.window) if plan.book else 0
-    if order.reason != SIGNAL:
-        return REASONS[order.reason].replace("_", " ")
     if order.follows_entry:
         return "the exits apply once the entry has filled"
+    if order.reason != SIGNAL:
+        return REASONS[order.reason].replace("_", " ")
     if left > 0 and not order.shares:
         return f"the holding period runs for {left} more bars"
     if targets and targets.are_entries and not order.shares:

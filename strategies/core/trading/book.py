@@ -126,7 +126,8 @@ class Book(NamedTuple):
     orders: np.ndarray  # for the moment that was planned last
     resting: np.ndarray  # tickers x 3; there is no order without a price
     look_at: np.ndarray  # for each ticker, the next bar on which it may need anything
-    chosen: np.ndarray  # scratch: a list of tickers
+    looked: np.ndarray  # scratch lists of tickers
+    chosen: np.ndarray
 
     @classmethod
     def flat(cls, tape: Tape) -> "Book":
@@ -134,7 +135,7 @@ class Book(NamedTuple):
         book = cls(
             np.zeros(tickers), np.zeros(tickers, POSITION), np.zeros(1, STATUS),
             np.zeros(len(tape.flow_bars), FLOW), np.zeros(2 * tickers, ORDER),
-            np.zeros((tickers, 3), ORDER), *np.zeros((2, tickers), np.int64),
+            np.zeros((tickers, 3), ORDER), *np.zeros((3, tickers), np.int64),
         )  # fmt: skip
         book.positions["works_at"], book.status["units"] = IDLE, 1.0
         return book

@@ -105,6 +105,7 @@ def plan(
     stake = fixed_stake or equity
     if moment == OPEN:
         take_changes(bar, changes, overlay, book)
+    if moment == OPEN and (cash <= 0 or value < gross or status.paid or status.ruined):
         _keep_solvent(bar, cash, equity, gross, stake, tape, rules, costs, book)
     soon, leg_is_shut, is_due = (
         bar + moment,
@@ -113,8 +114,11 @@ def plan(
     )  # the open put off to bar + 1 what it left
     if overlay is not None and overlay.basket:
         leg_is_shut = basket_is_shut(bar, moment, tape, overlay, book)
+    looked = count = increases = bar - bar  # for a literal 0, numba would compile each callee twice
     for ticker in range(len(shares)):
         if look_at[ticker] <= soon:
+            book.looked[looked] = ticker
+            looked += 1
             if moment == OPEN:
                 take_in_last_bar(bar, ticker, tape, overlay, costs, book)
             is_due |= decide(bar, moment, ticker, leg_is_shut, tape, overlay, book)
@@ -125,11 +129,9 @@ def plan(
             scale_book(bar, moment, rules.leverage, tape, overlay, book)
 
     # Reductions come first: they pay for the increases.
-    count = increases = bar - bar  # for a literal 0, numba would compile each callee twice
     sale_waits = count > 0
-    for ticker in range(len(shares)):
-        if look_at[ticker] > soon:
-            continue
+    for number in range(looked):
+        ticker = book.looked[number]
         position, held = book.positions[ticker], shares[ticker]
         is_urgent = position.reason == SESSION_END or position.reason == RUIN
         is_shut = (leg_is_shut and not is_urgent) or np.isnan(tape.open[bar, ticker])

@@ -13,6 +13,7 @@ from backtests.core.settings import Settings
 from backtests.running.preparation import prepare
 from backtests.store import journal
 from feeds import load_market, simulate_market
+from signals import Setup
 from strategies import SignalStrategy, Trading
 from strategies.core.trading.book import HOLDING_PERIOD
 from strategies.sma_cross import SmaCross
@@ -180,3 +181,22 @@ def test_one_stale_ticker_is_named():
     bars = {"A": flat_bars(*[10] * 12), "B": flat_bars(*[10] * 5)}
     with pytest.raises(InputError, match=r"B \(2024-01-05\)"):
         next_order("buy_and_hold", bars, end="2024-01-16")
+
+
+def test_orders_for_later_in_the_bar_are_scaled_to_real_holdings():
+    class Bid(Setup):
+        def entries(self, bars):
+            return bars.close > 0
+
+        def entry_price(self, bars):
+            return bars.close * 0.8
+
+    bars, rules = flat_bars(*[50] * 5), {"session": "day", "stop_loss": 0.1}
+    options = FREE | {"end": bars.index[-1], "holdings": {"CASH": 1000}, "params": rules}
+    for strategy, kind, shares, stop in (
+        ("buy_and_hold", "market", 20, 45),
+        (Bid, "limit", 25, 36),
+    ):
+        buy, sell = next_order(strategy, bars, **options).orders
+        assert (buy.action, buy.kind, sell.action, sell.kind) == ("buy", kind, "sell", "close")
+        assert (buy.shares, sell.shares, buy.stop_price) == approx((shares, shares, stop))

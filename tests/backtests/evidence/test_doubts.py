@@ -382,3 +382,18 @@ def test_a_filters_weights_and_a_run_that_is_repeated_raise_no_doubt():
     (cell,) = compare([Weighted], STRONG, reruns=19, jobs=1).results.values()
     again = judged(Weighted, STRONG, reruns=19, start=cell.window.start, engine="compiled")
     assert (cell.verdict, again.verdict) == ("edge", "edge")
+
+
+def test_at_its_capacity_impact_takes_half_of_the_gain():
+    market = simulate_market(600, seed=3, pattern="trend", strength=0.003)
+    options = {"params": {"fast": 3, "slow": 15, "size": 0.05}, "quick": True}
+    free = backtest("sma_cross", market, **options)
+    full = backtest("sma_cross", market, cash=free.capacity.account_size, impact=1, **options)
+    gains = [run.equity.strategy.pct_change().sum() for run in (full, free)]
+    assert gains[0] / gains[1] == approx(0.5, abs=0.02)
+    trades, volume = free.trades, market.bars().volume
+    shares = [
+        (trades.shares / volume[trades[day]].to_numpy()).max()
+        for day in ("entry_date", "exit_date")
+    ]
+    assert free.capacity.largest_volume_share == approx(max(shares))

@@ -3,9 +3,11 @@ import sys
 
 from rich.console import Console
 
+from backtests import backtest
 from backtests.core.records import Tuning
 from backtests.report import terminal
 from backtests.report.rules import rules_markdown
+from tests.helpers import Given
 
 
 def line_of(text, label):
@@ -76,3 +78,17 @@ def test_printing_needs_no_heavy_library():
         "print({'matplotlib', 'jinja2', 'quantstats'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_header_says_when_weights_were_scaled_or_left_to_drift():
+    def header(weights, **params):
+        strategy = Given(rows=[weights] * 4000)
+        return " ".join(
+            str(backtest(strategy, ["MSFT", "IBM"], params=params, quick=True))
+            .split("Total return")[0]
+            .split()
+        )
+
+    assert "Weights not rebalanced, so they drift" in header([0.6, 0.4])
+    assert "Weights" not in header([0.6, 0.4], rebalance="month")
+    assert "scaled down to fit on 3,270 bars, where they added up to 150%" in header([0.8, 0.7])

@@ -328,7 +328,6 @@ def test_one_given_signal_equals_its_backtest():
 class Notified(SignalStrategy):
     signal = load_plugin("sma_cross").signals[0]
     trading = Trading(allow_short=False)
-    trading = Trading(allow_short=False)
 
     def notify_order(self, order):
         pass
@@ -360,3 +359,23 @@ def test_lots_leave_a_backtrader_classs_own_sizes_alone():
 def test_known_from_is_not_swept():
     with pytest.raises(InputError, match="Give one date"):
         sweep("sma_cross", MARKET, params={"known_from": "2001-01-01,2002-01-01"})
+
+
+@pytest.mark.parametrize(
+    ("recipe", "axes", "options"),
+    [
+        ("turtle_breakout", {"stop_atr": [1, 3], "max_positions": [1, 2]}, {"impact": 1}),
+        ("pair", {"stop_loss": [0.01, 0.05], "fill": ["open", "close"]}, {}),
+        ("overnight", {"session": ["day", "night"], "leverage": [0.5, 2]}, {}),
+        ("dual_momentum", {"months": [1, 2]}, {"contribute": "-900/week"}),
+    ],
+)
+def test_each_row_of_a_sweep_is_that_run_alone(recipe, axes, options):
+    path = Path(__file__).parents[3] / "examples" / "recipes" / f"{recipe}.py"
+    options = options | {"quick": True, "data": simulate_market(420, 2, seed=4)}
+    swept = sweep(path, params=axes, **options)
+    for row in swept.table.to_dict("records"):
+        params, start = {name: row[name] for name in axes}, swept.search.window.start
+        run = backtest(path, params=params, start=start, engine="compiled", **options).metrics
+        assert (row["total_return"], row["trades"]) == pytest.approx((run.total_return, run.trades))
+    assert swept.metrics.trades > 0
