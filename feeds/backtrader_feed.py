@@ -104,7 +104,7 @@ def day_numbers(index: pd.DatetimeIndex) -> np.ndarray:
 def feeds_of(market: Market) -> list[BarsFeed]:
     """One named feed for each ticker that has bars. The extra `m2.value` is the line `m2_value`."""
     feeds = []
-    kind = _feed_with(tuple(_extra_lines(market.extra_columns)))
+    kind = _feed_with(tuple(_extra_lines(market.bars())))
     for column, ticker in enumerate(market.tickers):
         rows = market.has_bar[:, column]
         if rows.any():

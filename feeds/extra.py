@@ -14,9 +14,15 @@ class Extra:
     known_at: pd.DatetimeIndex
     is_price: bool = False  # prices have the columns of bars, and the luck test mirrors them
 
+    @property
+    def is_by_ticker(self) -> bool:
+        """The table's columns are then pairs of a figure and a ticker."""
+        return self.table.columns.nlevels > 1
+
     def on(self, index: pd.DatetimeIndex) -> pd.DataFrame:
         """The latest known values at each stamp, in columns named `NAME.column`."""
-        known = self.table.ffill().set_axis(self.known_at).add_prefix(f"{self.name}.")
+        known = self.table.ffill().set_axis(self.known_at)
+        known = known.rename(columns=lambda column: f"{self.name}.{column}", level=0)
         return known[~known.index.duplicated(keep="last")].reindex(index, method="ffill")
 
     def until(self, last: pd.Timestamp) -> "Extra":

@@ -7,6 +7,7 @@ from typing import Any
 from feeds.currencies import in_one_currency
 from feeds.errors import InputError
 from feeds.intervals import Interval, resample
+from feeds.labels import with_groups
 from feeds.market import Market
 from feeds.members import with_members
 from feeds.options import Span, for_each_name, match_names, parse_names, parse_splits
@@ -60,6 +61,8 @@ def read_market(data: Any, options: DataOptions, allow_suspects: bool = False) -
             f"--start {when(span.first)} is after the last bar of {market.source}, "
             f"{when(market.index[-1])}. Use an earlier --start."
         )
+    if options.labels is not None:
+        market = with_groups(market, options.labels)
     for spec in specs:
         series, notes = load_extra(spec, market, span, options)
         others = tuple(other for other in market.extras if other.name != spec.name)

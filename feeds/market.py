@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from feeds.extra import Extra
+from feeds.packing import OwnBars
 
 BAR_COLUMNS = ("open", "high", "low", "close", "volume")
+_TABLES = (*BAR_COLUMNS, "extras", "members")
 _ABSENT = dict.fromkeys(BAR_COLUMNS, np.nan) | {"true_open": True, "unadjusted": 1.0}
 
 
@@ -30,8 +32,28 @@ class Panel:
     low: pd.DataFrame
     close: pd.DataFrame
     volume: pd.DataFrame
-    extras: pd.DataFrame
+    extras: pd.DataFrame  # `extras["NAME.column"]` is a Series; or dates x tickers, if by ticker
     members: pd.DataFrame  # whether it may be held after that close; all True without --members
+    groups: pd.Series | None = None  # each ticker's label, from --labels
+    next_stamp: pd.Timestamp | None = None  # as in its market
+    timezone: str | None = None
+
+    def rows(self, rows: slice) -> "Panel":
+        """A copy with only these. pandas copies a table once something writes to it."""
+        index, tables = self.close.index, {name: getattr(self, name).iloc[rows] for name in _TABLES}
+        following = index[rows.stop] if (rows.stop or len(index)) < len(index) else self.next_stamp
+        groups = None if self.groups is None else self.groups.copy()
+        return replace(self, groups=groups, next_stamp=following, **tables)
+
+    def listed(self) -> "Panel":
+        """Without the tickers that have no bar."""
+        kept = self.close.columns[self.close.notna().any()]
+        tables = {name: getattr(self, name)[kept] for name in (*BAR_COLUMNS, "members")}
+        extras = self.extras
+        if extras.columns.nlevels > 1:
+            extras = extras.loc[:, extras.columns.get_level_values(1).isin([*kept, ""])]
+        groups = None if self.groups is None else self.groups[kept]
+        return replace(self, extras=extras, groups=groups, **tables)
 
 
 @dataclass(frozen=True)
@@ -73,6 +95,7 @@ class Market:
     basis: str = "as given"  # whether the prices earn dividends, in words
     currency: str | None = None
     timezone: str | None = None  # of intraday stamps, if it is known
+    groups: Mapping[str, str] | None = None  # the label of each ticker that has one
     next_stamp: pd.Timestamp | None = None  # of the bar after the last, if later ones were cut off
 
     @classmethod
@@ -121,8 +144,19 @@ class Market:
 
     @cached_property
     def extra_columns(self) -> pd.DataFrame:
-        joined = [extra.on(self.index) for extra in self.extras]
+        """The outside series that all tickers share."""
+        joined = [extra.on(self.index) for extra in self.extras if not extra.is_by_ticker]
         return pd.concat(joined, axis=1) if joined else pd.DataFrame(index=self.index)
+
+    @cached_property
+    def extra_tables(self) -> dict[str, pd.DataFrame]:
+        """The others, each as dates x tickers."""
+        tables = (extra.on(self.index) for extra in self.extras if extra.is_by_ticker)
+        return {
+            name: table[name].reindex(columns=list(self.tickers))
+            for table in tables
+            for name in table.columns.unique(0)
+        }
 
     @cached_property
     def last_rows(self) -> np.ndarray:
@@ -141,21 +175,9 @@ class Market:
         So a window counts those bars, whatever other markets do. The result is back on the
         market's dates, and NaN where a ticker has no bar unless the last value is `carried` on.
         """
-        if self.is_complete:
-            return np.asarray(
-                compute(*(pd.DataFrame(table, copy=False) for table in tables)), float
-            )
-        order, counts = self._packing
-        packed = (pd.DataFrame(np.take_along_axis(table, order, 0), copy=False) for table in tables)
-        values = np.take_along_axis(
-            np.asarray(compute(*packed), float), np.maximum(counts - 1, 0), 0
-        )
-        return np.where(counts > 0 if carried else self.has_bar, values, np.nan)
-
-    @cached_property
-    def _packing(self) -> tuple[np.ndarray, np.ndarray]:
-        order = np.argsort(~self.has_bar, axis=0, kind="stable").astype(np.int32)
-        return order, np.cumsum(self.has_bar, axis=0, dtype=np.int32)
+        own = OwnBars(self.has_bar)
+        values = compute(*(pd.DataFrame(own.packed(table), copy=False) for table in tables))
+        return own.unpacked(np.asarray(values, float), carried=carried)
 
     def bars(self, ticker: str | None = None) -> pd.DataFrame:
         """A fresh copy of one ticker's bars (by default the first one's), with the extras."""
@@ -164,17 +186,25 @@ class Market:
         rows = slice(None) if present.all() else present
         values = np.stack([getattr(self, name)[rows, column] for name in BAR_COLUMNS])
         frame = pd.DataFrame(values.T, self.index[rows], _BAR_LABELS.copy(), copy=False)
-        return pd.concat([frame, self.extra_columns[rows]], axis=1) if self.extras else frame
+        if not self.extras:
+            return frame
+        own = [table.iloc[rows, column].rename(name) for name, table in self.extra_tables.items()]
+        return pd.concat([frame, self.extra_columns[rows], *own], axis=1)
 
-    def panel(self) -> Panel:
-        """A fresh copy of all the bars, as dates x tickers."""
-        tables = (
-            pd.DataFrame(getattr(self, name), self.index, list(self.tickers), copy=True)
-            for name in BAR_COLUMNS
+    def panel(self, copy: bool = True) -> Panel:
+        """All the bars, as dates x tickers. Without `copy`, they must not be written to."""
+        tickers = pd.Index(self.tickers)
+        members = np.ones(self.close.shape, bool) if self.members is None else self.members
+        *tables, table = (
+            pd.DataFrame(array, self.index, tickers, copy=copy)
+            for array in (*(getattr(self, name) for name in BAR_COLUMNS), members)
         )
-        members = True if self.members is None else self.members.copy()
-        table = pd.DataFrame(members, self.index, list(self.tickers))
-        return Panel(*tables, extras=self.extra_columns.copy(), members=table)  # type: ignore[misc]
+        extras = self.extra_columns.copy()
+        if self.extra_tables:
+            shared = {name: column.to_frame("") for name, column in extras.items()}
+            extras = pd.concat(shared | self.extra_tables, axis=1)
+        groups = None if self.groups is None else pd.Series(self.groups, tickers, "str", "group")
+        return Panel(*tables, extras, table, groups, self.next_stamp, self.timezone)  # type: ignore[call-arg]
 
     def head(self, count: int) -> "Market":
         """The market as it stood after `count` dates. Tickers not yet listed keep their column."""
@@ -206,8 +236,8 @@ class Market:
         digest = hashlib.sha256(self.index.as_unit("us").asi8.tobytes())
         for name in BAR_COLUMNS:
             digest.update(np.ascontiguousarray(getattr(self, name)).data)
-        if self.extras:
-            digest.update(self.extra_columns.to_numpy(float).tobytes())
+        for table in (self.extra_columns, *self.extra_tables.values()) if self.extras else ():
+            digest.update(table.to_numpy(float).tobytes())
         return digest.hexdigest()
 
 

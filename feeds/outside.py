@@ -12,6 +12,7 @@ import pandas as pd
 from feeds.errors import InputError
 from feeds.extra import Extra
 from feeds.intervals import DAY, HOUR, MINUTE, WEEK, Interval, resample
+from feeds.labels import spelled_as
 from feeds.market import BAR_COLUMNS, Market
 from feeds.options import Span
 from feeds.periods import at_own_period, period_ends
@@ -19,6 +20,8 @@ from feeds.prices.building import build_market
 from feeds.prices.shapes import holds_bars, prices_in
 from feeds.settings import DataOptions
 from feeds.sources import gather, is_ticker
+from feeds.tables.by_ticker import spread_by
+from feeds.tables.names import find_roles
 from feeds.tables.table import Table, read_table
 from feeds.wording import some, when
 from feeds.zones import Clock, stamps_on
@@ -79,7 +82,10 @@ def load_extra(
     """The series as far as it was known by the last bar, a part for each period, and notes."""
     index, bars = market.index, Interval.of(market.index)
     try:
-        table, clock, is_price, notes = _read(spec, bars, span, options)
+        given = None if is_ticker(spec.source) else _table_of(spec, options)
+        if given and (keys := _tickers_in(given, market)) is not None:
+            return _by_ticker(spec, given, keys, market)
+        table, clock, is_price, notes = _read(spec, given, bars, span, options)
         rows = Interval.of(table.index)
         if rows.is_intraday and bars.is_intraday:
             main = Clock(market.tickers[0], index, market.timezone)
@@ -141,20 +147,98 @@ def _by_period(
     ]
 
 
+def _table_of(spec: ExtraSpec, options: DataOptions) -> Table:
+    source = spec.source
+    if isinstance(source, pd.Series) and source.name is None:
+        source = source.rename("value")
+    if isinstance(source, pd.Series | pd.DataFrame) and source.index.nlevels > 1:
+        source = source.reset_index()
+    return options.with_dates_settled(lambda form: read_table(source, date_format=form))
+
+
+def _tickers_in(table: Table, market: Market) -> pd.Series | None:
+    """The column that says whose each row is: a ticker's, or a group's. None if all share them."""
+    known = [*market.tickers, *dict.fromkeys((market.groups or {}).values())]
+    named = find_roles(table.frame).get("ticker", [])
+    for name in (*named, *table.frame.select_dtypes(exclude=["number", "bool"])):
+        codes, names = pd.factorize(
+            table.frame[name].astype("str").str.replace(r"\.0$", "", regex=True)
+        )
+        names = spelled_as(names, known)
+        if len(names) == 1 and (holds_bars(table) or not names.isin(known).any()):
+            continue  # one other market's prices or figures
+        if names.isin(known).any():
+            return pd.Series(names.take(codes).where(codes >= 0), name=name)
+        if name in named:
+            raise InputError(
+                f"{table.name} is for {some(names, 4)}, and none of them is among this run's "
+                f"tickers, such as {some(market.tickers, 3)}. Spell them as the prices do."
+            )
+    return None
+
+
+def _by_ticker(
+    spec: ExtraSpec, table: Table, keys: pd.Series, market: Market
+) -> tuple[list[Extra], list[str]]:
+    """Companies report on days of their own, so a date is taken as written.
+
+    Only where all are the first of a month do they stand for the period that starts there.
+    """
+    wide = spread_by(replace(table, frame=table.frame.drop(columns=keys.name)), keys)
+    own = Interval.of(wide.index[wide.iloc[:, wide.count().argmax()].notna()])
+    bars, has = Interval.of(market.index), set(wide.columns.unique(1))
+    if spec.lag is None and (own > bars or len(wide) == 1):
+        raise InputError(
+            f"it is {own}, slower than the {bars} bars, so it needs a lag: how long after its date "
+            f"each value was published. Add one, as in {spec.name}=FILE:45d; or :1d if the dates "
+            "are those of publication."
+        )
+    if own.is_intraday and bars.is_intraday:
+        clock = Clock(spec.name, table.frame.index, offsets=table.offsets)
+        stamps = stamps_on(clock, Clock(market.tickers[0], market.index, market.timezone))
+        frame = table.frame.drop(columns=keys.name).set_axis(stamps)
+        wide = spread_by(replace(table, frame=frame), keys)
+    is_at_starts = own > Interval(DAY) and (wide.index.day == 1).all()
+    known_at = _known_at(
+        wide.index, own if is_at_starts else min(own, Interval(DAY)), bars, spec.lag
+    )
+    if own > Interval(DAY) and not is_at_starts and not spec.lag:
+        known_at = known_at + DAY * (not bars.is_intraday)  # a report may follow that day's close
+    groups = market.groups or {}
+    owners = {t: t if t in has else groups.get(t) for t in market.tickers}
+    owners = {ticker: owner for ticker, owner in owners.items() if owner in has}
+    parts = {
+        name: wide[name].reindex(columns=list(owners.values())) for name in wide.columns.unique(0)
+    }
+    wide = pd.concat(
+        {name: part.set_axis(list(owners), axis=1) for name, part in parts.items()}, axis=1
+    )
+    if known_at[0] > market.index[-1]:
+        raise InputError(
+            f"it is first known on {when(known_at[0])}, after the last bar. Use figures that cover "
+            "these dates."
+        )
+    missing = [ticker for ticker in market.tickers if ticker not in owners]
+    note = (
+        f"Extra {spec.name} ({own}) is joined by {keys.name}: its values dated "
+        f"{when(wide.index[0])} are first known on {when(known_at[0])}."
+        + f" None for {some(missing, 5)}."
+        * bool(missing)
+    )
+    notes = [*(f"Extra {spec.name}: {said}" for said in table.notes), note]
+    return [Extra(spec.name, wide, known_at).until(market.index[-1])], notes
+
+
 def _read(
-    spec: ExtraSpec, bars: Interval, span: Span, options: DataOptions
+    spec: ExtraSpec, table: Table | None, bars: Interval, span: Span, options: DataOptions
 ) -> tuple[pd.DataFrame, Clock, bool, list[str]]:
     reading = DataOptions(offline=options.offline, timezone=options.timezone)
     needed = Span(last=span.last)
     span = Span() if bars.is_intraday else needed  # on another clock, --end falls elsewhere
-    if is_ticker(spec.source):
+    if table is None:
         interval = bars if bars.is_intraday else Interval(DAY)
         prices = gather(spec.source, reading, needed, interval)
     else:
-        source = spec.source
-        if isinstance(source, pd.Series) and source.name is None:
-            source = source.rename("value")
-        table = options.with_dates_settled(lambda form: read_table(source, date_format=form))
         if not holds_bars(table):
             figures, offsets = _figures(table)
             clock = Clock(spec.name, figures.index, offsets=offsets).told(options)

@@ -112,6 +112,7 @@ class DataOptions(Options):
     interval: str | None = option(None, "Other bars than the data's: 1wk, 1h.", "BAR")
     extra: Any = option((), "An outside series.", "NAME=FILE|TICKER[:LAG]...")
     members: Any = option(None, "Hold only an index's members; or vouch for all.", "FILE|all")
+    labels: Any = option(None, "A sector or other group for each ticker.", "FILE[:COLUMN]")
     offline: bool = option(False, "Use the cache or the sample; never Yahoo.")
     date_format: str | None = option(None, "How dates are written: %d/%m/%Y.", "FORMAT")
     columns: Any = option(None, "Which column is which: date,close,- or close=Last.", "NAMES")

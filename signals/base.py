@@ -13,7 +13,7 @@ from feeds.errors import InputError
 from feeds.market import Market, Panel
 from feeds.options import parse_date
 from feeds.settings import Parameters
-from signals.outputs import as_table, as_targets, carry_forward
+from signals.outputs import as_table, as_targets, carry_forward, is_dated
 from signals.targets import REBALANCE, Spread, Targets
 
 
@@ -31,6 +31,7 @@ class BaseSignal(Parameters):
     )
 
     sees_all_tickers: ClassVar[bool] = False
+    was_given: ClassVar[str | None] = None  # what it holds that was made elsewhere, in a word
     is_quick: ClassVar[bool] = False  # so quick that many of them make one task for a worker
 
     def bars_needed(self) -> int | None:
@@ -123,9 +124,10 @@ class UniverseSignal(BaseSignal):
 
     def targets_on(self, market: Market, keep_walks: bool = False, spread: Spread = map) -> Targets:
         what, output = f"{type(self).__name__}.generate", self.fresh().generate(market.panel())
-        weights = as_table(output, market, what)
+        weights = as_table(output, market.panel(copy=False), what)
         is_given = ~np.isnan(weights).all(axis=1)
-        is_order = is_given & ~np.r_[False, is_given[:-1]]
+        rows = getattr(output, "index", market.index)
+        is_order = is_given & (~np.r_[False, is_given[:-1]] | is_dated(rows, market.index))
         parts = {REBALANCE: np.broadcast_to(is_order[:, None], weights.shape)}
         return Targets(carry_forward(weights), share=1.0, parts=parts)
 

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
-from signals.model import Walk, known_labels, labels_of
+from signals.walk import Walk, known_labels
 
 
 @dataclass(frozen=True)
@@ -19,21 +20,23 @@ class Explanation:
     held_up: pd.DataFrame | None  # every fit's `assess` table, with its date in column `fit`
 
 
-def explain_walk(ticker: str, bars: pd.DataFrame, walk: Walk) -> Explanation:
-    model = walk.model
+def explain_walk(ticker: str, walk: Walk) -> Explanation:
+    model, dates = walk.model, walk.cases.dates
     if not walk.fits:
         return Explanation(ticker, 0, None, None, None, None)
-    labels = labels_of(model, bars)
-    known = labels.notna().to_numpy()
+    labels = walk.cases.labels(0, len(dates) - 1)
+    known, most = labels.notna().to_numpy(), model.most_rows()
     tables = []
     for fit in walk.fits:
         rows = walk.rows(fit)
         if not len(rows := rows[known[rows]]):
             continue
+        if most and len(rows) > most:
+            rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
         table = model.assess(fit.fitted, walk.features.take(rows), known_labels(labels, rows))
         if table is not None and len(table := pd.DataFrame(table)):
             table = table.reset_index(drop=pd.api.types.is_integer_dtype(table.index))
-            table.insert(0, "fit", bars.index[fit.start], allow_duplicates=True)
+            table.insert(0, "fit", dates[fit.start], allow_duplicates=True)
             tables.append(table)
     held_up = pd.concat(tables, ignore_index=True) if tables else None
     latest = walk.fits[-1]
@@ -41,7 +44,7 @@ def explain_walk(ticker: str, bars: pd.DataFrame, walk: Walk) -> Explanation:
     return Explanation(
         ticker,
         fits=len(walk.fits),
-        fitted_on=bars.index[latest.start],
+        fitted_on=dates[latest.start],
         rules="\n".join(map(str, rules)) if isinstance(rules, list | tuple) else rules,
         summary=None if held_up is None else model.summarise(held_up),
         held_up=held_up,

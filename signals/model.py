@@ -1,7 +1,6 @@
-"""A signal that is trained walk-forward, and the one driver that trains it."""
+"""A signal that is trained walk-forward, on each ticker or on all of them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -12,11 +11,13 @@ from pydantic import Field
 from feeds.errors import InputError
 from feeds.market import Market
 from signals.base import Signal
-from signals.outputs import as_numbers, carry_forward
+from signals.cases import Cases, PooledCases, TickerCases
+from signals.outputs import carry_forward
 from signals.targets import Spread, Targets
+from signals.walk import ALL_TICKERS, Trained, Walk, walk_forward
 
 
-class Model(Signal):
+class Model(Trained, Signal):
     """Write `features`, `label`, `fit` and `decide`; the framework withholds the future.
 
     Example:
@@ -36,16 +37,16 @@ class Model(Signal):
                 return fitted * X.rise > 0
     """
 
-    min_train_bars: int = Field(250, ge=2, description="bars before the first fit")
-    train_bars: int | None = Field(750, ge=2, description="the training window grows to this")
-    refit_bars: int = Field(125, ge=1, description="bars between fits")
-    seed: int = Field(0, ge=0, description="seed for the model's own randomness")
+    pooled: bool = Field(False, description="one fit on all the tickers' rows, not one for each")
+    max_rows: int | None = Field(
+        200_000, ge=20, description="a pooled fit samples this many at most"
+    )
 
     is_quick: ClassVar[bool] = False
-    # With fewer labelled rows than this the model stays flat until the next refit.
-    min_labels: ClassVar[int] = 20
-    # Bars before a row that its label needs. Stating it spares `label` the older history.
-    label_lookback: ClassVar[int | None] = None
+
+    @property
+    def sees_all_tickers(self) -> bool:  # type: ignore[override]
+        return self.pooled
 
     def features(self, bars: pd.DataFrame) -> pd.DataFrame:
         """Row t may use bars up to t. Rows with a NaN are neither trained on nor decided."""
@@ -55,41 +56,38 @@ class Model(Signal):
         """What is to be learned. It may look ahead, and must be NaN until it is known."""
         raise self._missing("label(self, bars)")
 
-    def fit(self, X: pd.DataFrame, y: pd.Series) -> Any:
-        """Return whatever `decide` needs, such as a fitted scikit-learn estimator."""
-        raise self._missing("fit(self, X, y)")
-
     def decide(self, fitted: Any, X: pd.DataFrame) -> Any:
         """One target for each row, from that row alone. NaN keeps the previous target."""
         raise self._missing("decide(self, fitted, X)")
 
-    def explain(self, fitted: Any) -> str | None:
-        """Optional: the fit's rules in words, one to a line."""
-        return None
+    def pool_labels(self, labels: pd.Series) -> pd.Series:
+        """Optional: the labels of all tickers, on their dates, as a pooled fit should see them."""
+        return labels
 
-    def assess(self, fitted: Any, X: pd.DataFrame, y: pd.Series) -> pd.DataFrame | None:
-        """Optional: a table that scores a fit on the bars that followed it. For reports only."""
-        return None
+    def most_rows(self) -> int | None:
+        return self.max_rows if self.pooled else None
 
-    def summarise(self, assessments: pd.DataFrame) -> str | None:
-        """Optional: a few sentences on the `assess` tables of all the fits, stacked."""
-        return None
-
-    def reason(self, fitted: Any, row: pd.DataFrame) -> str | None:
-        """Optional: the rule that decides this one row of features, in words."""
-        return None
+    def cases(self, prices: Any) -> Cases:
+        return (
+            PooledCases(self, prices) if isinstance(prices, Market) else TickerCases(self, prices)
+        )
 
     def generate(self, bars: pd.DataFrame) -> pd.Series:
-        return walk_forward(self, bars).targets
-
-    def bars_needed(self) -> int:
-        return self.min_train_bars - 1
+        return pd.Series(self.targets_of(walk_forward(self, bars))[:, 0], bars.index)
 
     def targets_on(self, market: Market, keep_walks: bool = False, spread: Spread = map) -> Targets:
-        task = partial(
-            self._on_ticker, market, keep_walks and type(self).generate is Model.generate
-        )
-        is_spread = len(market.tickers) > 1 and spread is not map  # which hides a StopIteration
+        is_plain, width = type(self).generate is Model.generate, len(market.tickers)
+        if self.pooled:
+            if not is_plain:
+                raise InputError(
+                    f"{type(self).__name__} has a `generate` of its own, which sees one ticker. "
+                    "Remove it, or leave out pooled."
+                )
+            walk = walk_forward(self, market)
+            walks = {ALL_TICKERS: walk} if keep_walks else {}
+            return Targets(self.targets_of(walk, width), 1 / width, walks)
+        task = partial(self._on_ticker, market, keep_walks and is_plain)
+        is_spread = width > 1 and spread is not map  # which hides a StopIteration
         parts = list(
             spread(task, market.tickers) if is_spread else (task(t) for t in market.tickers)
         )
@@ -98,122 +96,16 @@ class Model(Signal):
 
     def _on_ticker(self, market: Market, keep_walk: bool, ticker: str) -> tuple[np.ndarray, Any]:
         bars = market.bars(ticker)
-        walk = walk_forward(self, bars) if keep_walk and len(bars) else None
-        return walk.targets.to_numpy() if walk else self.ticker_targets(
-            bars, market.next_stamp
-        ), walk
+        if keep_walk and len(bars):
+            walk = walk_forward(self, bars)
+            return self.targets_of(walk)[:, 0], walk
+        return self.ticker_targets(bars, market.next_stamp), None
+
+    def targets_of(self, walk: Walk, tickers: int = 1) -> np.ndarray:
+        """The warm-up ends at the first fit, even if that decides nothing."""
+        table, first = walk.table(tickers), self.min_train_bars - 1
+        table[first : first + 1] = np.nan_to_num(table[first : first + 1], posinf=np.inf)
+        return carry_forward(table)
 
     def readers(self, market: Market) -> list[tuple[Callable[[Any], Any], Callable[[], Any]]]:
         return [(self.features, market.bars), (self.label, market.bars)]
-
-
-@dataclass(frozen=True)
-class Fit:
-    """A fit made at the close of row `start`, which decides the rows before `stop`."""
-
-    start: int
-    stop: int
-    labelled_rows: int
-    fitted: Any
-
-
-@dataclass(frozen=True)
-class Walk:
-    """One walk-forward pass. `fits` leaves out the refits that had nothing to learn from."""
-
-    model: Model  # the copy that was run
-    targets: pd.Series
-    features: pd.DataFrame
-    complete: np.ndarray  # rows whose features are all known
-    fits: list[Fit]
-
-    def rows(self, fit: Fit) -> np.ndarray:
-        """The rows that `fit` decides."""
-        return fit.start + np.flatnonzero(self.complete[fit.start : fit.stop])
-
-
-def refit_rows(bars: int, min_train_bars: int, refit_bars: int) -> range:
-    """Counted from the first bar, so that new data never rewrites old targets."""
-    return range(min_train_bars - 1, bars, refit_bars)
-
-
-def walk_forward(model: Model, bars: pd.DataFrame) -> Walk:
-    """Fit on what was known at each refit, and decide the rows up to the next one."""
-    model = model.fresh()
-    features = features_of(model, bars)
-    decisions = np.full(len(bars), np.nan)
-    walk = Walk(
-        model, pd.Series(decisions, bars.index, copy=False), features, _complete(features), []
-    )
-    for start in refit_rows(len(bars), model.min_train_bars, model.refit_bars):
-        stop = min(start + model.refit_bars, len(bars))
-        rows, y = _training_labels(model, bars, start, walk.complete)
-        if len(y) < model.min_labels or (y.to_numpy() == y.iloc[0]).all():
-            decisions[start:stop] = 0.0
-            continue
-        fit = Fit(start, stop, len(y), model.fit(features.take(rows), y))
-        walk.fits.append(fit)
-        if len(ahead := walk.rows(fit)):
-            decisions[ahead] = decisions_of(model, fit.fitted, features.take(ahead))
-    first = model.min_train_bars - 1
-    if first < len(bars) and np.isnan(decisions[first]):
-        decisions[first] = 0.0
-    targets = pd.Series(carry_forward(decisions), bars.index)
-    return Walk(model, targets, features, walk.complete, walk.fits)
-
-
-def features_of(model: Model, bars: pd.DataFrame) -> pd.DataFrame:
-    """The model's features on the bars' own dates."""
-    features = model.features(bars.copy())
-    if isinstance(features, pd.Series):
-        features = features.to_frame()
-    if not isinstance(features, pd.DataFrame):
-        raise InputError(
-            f"{type(model).__name__}.features returned {type(features).__name__}. "
-            "Return a DataFrame with the index of `bars`."
-        )
-    return _on_dates(features, bars.index, f"{type(model).__name__}.features")
-
-
-def labels_of(model: Model, bars: pd.DataFrame) -> pd.Series:
-    """The model's labels on the bars' own dates, NaN where they are not known."""
-    labels = model.label(bars.copy())
-    what = f"{type(model).__name__}.label"
-    if not isinstance(labels, pd.Series):
-        return pd.Series(as_numbers(labels, bars.index, what), bars.index)
-    return _on_dates(labels, bars.index, what)
-
-
-def decisions_of(model: Model, fitted: Any, X: pd.DataFrame) -> np.ndarray:
-    return as_numbers(model.decide(fitted, X), X.index, f"{type(model).__name__}.decide")
-
-
-def known_labels(labels: pd.Series, rows: np.ndarray) -> pd.Series:
-    """The labels of these rows, as scikit-learn wants them: masking leaves bools as objects."""
-    known = labels.take(rows)
-    return known.infer_objects() if known.dtype == object else known
-
-
-def _training_labels(
-    model: Model, bars: pd.DataFrame, refit: int, complete: np.ndarray
-) -> tuple[np.ndarray, pd.Series]:
-    """The training rows, and their labels as history cut at the refit gives them."""
-    first = 0 if model.train_bars is None else max(0, refit + 1 - model.train_bars)
-    oldest = 0 if model.label_lookback is None else max(0, first - model.label_lookback)
-    labels = labels_of(model, bars.iloc[oldest : refit + 1])
-    known = pd.notna(labels.array)[first - oldest :]
-    rows = first + np.flatnonzero(known & complete[first : refit + 1])
-    return rows, known_labels(labels, rows - oldest)
-
-
-def _complete(features: pd.DataFrame) -> np.ndarray:
-    numbers = features.select_dtypes("number").to_numpy(float, na_value=np.nan)
-    return features.notna().to_numpy().all(axis=1) & np.isfinite(numbers).all(axis=1)
-
-
-def _on_dates(table: Any, index: pd.Index, what: str) -> Any:
-    if table.index.equals(index):
-        return table
-    if not (table.index.is_unique and table.index.isin(index).all()):
-        raise InputError(f"{what} returned rows that are not the bars' dates. Keep `bars.index`.")
-    return table.reindex(index)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError
-from feeds.market import Market
+from feeds.market import Panel
 from feeds.sessions import next_stamp
 from feeds.wording import some
 from signals.compiled import compiled_in_place
@@ -52,11 +52,16 @@ def as_targets(
 
 
 def on_bars(
-    output: Any, index: pd.DatetimeIndex, what: str, following: pd.Timestamp | None = None
+    output: Any,
+    index: pd.DatetimeIndex,
+    what: str,
+    following: pd.Timestamp | None = None,
+    latest: bool = False,
 ) -> Any:
     """Move each dated row to the last bar that has closed by the end of its date.
 
-    `following` is the stamp of the bar after the last, if that is known.
+    `following` is the stamp of the bar after the last, if that is known. Of several rows for one
+    bar the first counts, as the others are of periods without bars; or else the `latest`.
     """
     if not isinstance(output, pd.Series | pd.DataFrame) or output.index.equals(index):
         return output
@@ -65,16 +70,25 @@ def on_bars(
     if not dates.is_unique:
         twice = str(dates[dates.duplicated()][0]).removesuffix(" 00:00:00")
         raise InputError(f"{what} returned two rows for {twice}. Keep one for each date.")
+    is_of_days = dates.is_normalized and is_dated(output.index, index)
     output, dates = output.set_axis(dates).sort_index(), dates.sort_values()
-    is_coarse = dates.freq is not None and not isinstance(dates.freq, pd.offsets.Tick)
-    if dates.is_normalized and (is_coarse or not dates.isin(index).all()):
-        dates = dates + _TO_ITS_END
-    rows = np.maximum(index.searchsorted(dates, side="right") - 1, 0)
-    is_due = np.asarray(dates <= index[-1])
-    if (dates[~is_due] < index[-1] + 2 * (index[-1] - index[-2:][0]) + _LONG_HOLIDAY).any():
+    dates = dates + _TO_ITS_END if is_of_days else dates
+    rows, is_due = index.searchsorted(dates, side="right") - 1, np.asarray(dates <= index[-1])
+    soon = index[-1] + 2 * (index[-1] - index[-2:][0]) + _LONG_HOLIDAY
+    if following or (dates[~is_due] < soon).any():
         is_due = np.asarray(dates < (following or next_stamp(index)))
-    placed = output[is_due].groupby(rows[is_due]).last()
+    is_due &= np.r_[rows[1:] > 0, True] | (rows >= 0)  # of those before the bars, the last
+    together = output[is_due].groupby(np.maximum(rows[is_due], 0))
+    placed = together.last() if latest else together.first()
     return placed.set_axis(index[placed.index])
+
+
+def is_dated(rows: pd.Index, index: pd.DatetimeIndex) -> bool:
+    """Whether the rows stand for dates or periods of the calendar, and not for some of the bars."""
+    if not isinstance(rows, pd.DatetimeIndex):
+        return _dates_of(rows) is not None
+    is_coarse = rows.freq not in (None, index.freq) and not isinstance(rows.freq, pd.offsets.Tick)
+    return is_coarse or not (rows.equals(index) or rows.isin(index).all())
 
 
 def _dates_of(rows: pd.Index) -> pd.DatetimeIndex | None:
@@ -98,22 +112,23 @@ def _has_no_hole(weights: np.ndarray) -> bool:
     return known == len(rest)
 
 
-def as_table(output: Any, market: Market, what: str) -> np.ndarray:
+def as_table(output: Any, panel: Panel, what: str) -> np.ndarray:
     """Dates x tickers, NaN where the output has no row or column."""
-    if isinstance(output, np.ndarray) and output.shape == market.close.shape:
-        output = pd.DataFrame(output, market.index, list(market.tickers))
-    output = on_bars(output, market.index, what, market.next_stamp)
-    if not (isinstance(output, pd.DataFrame) and output.index.isin(market.index).all()):
+    index, tickers = panel.close.index, panel.close.columns
+    if isinstance(output, np.ndarray) and output.shape == panel.close.shape:
+        output = pd.DataFrame(output, index, tickers)
+    output = on_bars(output, index, what, panel.next_stamp)
+    if not (isinstance(output, pd.DataFrame) and isinstance(output.index, pd.DatetimeIndex)):
         raise InputError(f"{what} must return a DataFrame of dates x the panel's tickers.")
-    if len(unknown := output.columns.difference(market.tickers, sort=False)):
+    if len(unknown := output.columns.difference(tickers, sort=False)):
         raise InputError(
             f"{what} returned the column {unknown[0]!r}, which is not among this run's tickers: "
-            f"{some(market.tickers)}. Add it to --ticker, or leave it out."
+            f"{some(tickers)}. Add it to --ticker, or leave it out."
         )
     if not output.columns.is_unique:
         twice = output.columns[output.columns.duplicated()][0]
         raise InputError(f"{what} returned two columns for {twice}. Keep one.")
-    aligned = output.reindex(index=market.index, columns=list(market.tickers))
+    aligned = output.reindex(index=index, columns=tickers)
     try:
         return np.ascontiguousarray(aligned.to_numpy(float, na_value=np.nan))
     except (TypeError, ValueError) as error:

@@ -13,8 +13,8 @@ Spread = Callable[[Callable[[Any], Any], Any], Iterable[Any]]  # `map`, or one t
 
 
 # What may come with the targets, each as dates x tickers.
-REBALANCE, EXIT, SHORT_EXIT, PRIORITY, ENTRY_PRICE = (
-    "rebalancing", "exit", "exit of a short", "priority", "entry price",
+REBALANCE, SCORE, EXIT, SHORT_EXIT, PRIORITY, ENTRY_PRICE = (
+    "rebalancing", "score", "exit", "exit of a short", "priority", "entry price",
 )  # fmt: skip
 
 
@@ -24,7 +24,9 @@ class Targets:
 
     values: np.ndarray
     share: float  # the part of the portfolio that a target of 1 stands for
-    walks: dict[str, Any] = field(default_factory=dict)  # a model's `Walk` for each ticker
+    walks: dict[str, Any] = field(
+        default_factory=dict
+    )  # a model's `Walk` for each ticker, or for all
     parts: dict[str, np.ndarray] = field(default_factory=dict)
     are_entries: bool = False  # a value is then good for one bar, and 0 is no order
 

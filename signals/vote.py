@@ -26,6 +26,8 @@ class Vote(Signal):
     def _can_be_won(self) -> Self:
         if (self.needed or 0) > len(self.voters):
             raise ValueError(f"needed={self.needed} is more than the {len(self.voters)} voters")
+        if any(voter.sees_all_tickers for voter in self.voters):
+            raise ValueError("a voter sees one ticker at a time, so it cannot be pooled")
         return self
 
     def generate(self, bars: pd.DataFrame) -> pd.Series:

@@ -87,3 +87,8 @@ def ragged(market, random):
 def in_new_process(*arguments, **options):
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def targets_of(walk):
+    """Of one ticker's walk."""
+    return pd.Series(walk.model.targets_of(walk)[:, 0], walk.cases.dates)

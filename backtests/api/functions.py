@@ -27,7 +27,8 @@ from feeds.settings import taking
 def backtest(strategy: Any, data: Any = None, **options: Any) -> Result:
     """Run a strategy and judge it.
 
-    `strategy` is a name, a path, a signal or a class; `data` is a ticker, a path or a DataFrame.
+    `strategy` is a name, a path, a signal, a class or a table of weights; `data` is a ticker, a
+    path or a DataFrame.
     Raises `InputError` for bad input, and `LookAheadError` if the strategy uses the future.
 
     Example:
@@ -61,8 +62,8 @@ def sweep(strategy: Any, data: Any = None, **options: Any) -> SweepResult:
 def compare(strategies: Any = None, data: Any = None, **options: Any) -> Comparison:
     """Run each strategy on each ticker of `data`, over one window a ticker, and judge them all.
 
-    `strategies` is a list, or a dict by label; by default, the five mined models. A cell that fails
-    is reported in its place. If all fail, the first error is raised.
+    `strategies` is a list, or a dict by label; by default, the five mined models and `logistic`. A
+    cell that fails is reported in its place. If all fail, the first error is raised.
 
     Example:
         from backtests import compare

@@ -79,7 +79,9 @@ class Shown(Record):
 
 
 class Result(Shown, RunData):
-    """A run: the keys of result.json as attributes, and `equity`, `trades` and `signals` as tables.
+    """A run: the keys of result.json as attributes, and its other files as tables.
+
+    Those are `equity`, `trades`, `signals` and `weights`.
 
     Example:
         from backtests import backtest
@@ -97,6 +99,7 @@ class Result(Shown, RunData):
         if self.costs.contribute:
             equity = equity.join(self.growth[both].add_suffix("_time_weighted"))
         yield "equity.csv", equity.reset_index()
+        yield "weights.csv", self.weights.reset_index()
         yield "trades.csv", self.trades
         if self.explanations:
             yield "rules.md", rules_markdown(self)

@@ -25,7 +25,7 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing 
 OpenFlag = Annotated[bool, typer.Option("--open", help="Open the page in a browser.")]
 
 DATA_FLAGS = tuple(DataOptions.model_fields)
-READING_FLAGS = tuple(name for name in DATA_FLAGS if name not in ("extra", "members"))
+READING_FLAGS = tuple(name for name in DATA_FLAGS if name not in ("extra", "members", "labels"))
 
 Command = Callable[..., None]
 

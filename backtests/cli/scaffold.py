@@ -13,6 +13,7 @@ class Kind(StrEnum):
     rule = "rule"
     setup = "setup"
     model = "model"
+    ranking = "ranking"
     universe = "universe"
     backtrader = "backtrader"
 

@@ -150,6 +150,55 @@ class AlphaBeta(Record):
     lags: int
 
 
+class Loading(Record):
+    factor: str
+    beta: Number
+    t: Number
+
+
+class FactorFit(Record):
+    """Returns after costs and above cash, regressed on factors. Errors are Newey and West's."""
+
+    source: str
+    periods: int
+    alpha: Number  # yearly
+    alpha_t: Number
+    r_squared: Number
+    loadings: list[Loading]
+
+
+class RankCorrelation(Record):
+    """The mean over some dates: a year's, or all of them at one horizon in bars."""
+
+    label: str
+    dates: int
+    ic: Number
+    t: Number
+
+
+class GroupExposure(Record):
+    """Mean parts of the equity, beside the group's part of the tickers that were ranked."""
+
+    group: str
+    long: float
+    short: float
+    ranked: float
+
+
+class RankingRecord(Record):
+    """How well the traded scores foresaw the returns from each fill to the next, before costs."""
+
+    ic: Number
+    ic_t: Number
+    quantile_returns: list[Number]  # the mean for each fifth, the lowest scores first
+    turnover: Number  # the part of the book that a choice replaces
+    dates: int
+    by_year: list[RankCorrelation]
+    by_horizon: list[RankCorrelation]
+    by_group: list[GroupExposure]
+    added_ic: dict[str, Number]  # by each feature of a model, on the dates after its fits
+
+
 class CostPoint(Record):
     cost_bps: float  # commission and slippage together, one way
     total_return: Number
@@ -236,6 +285,8 @@ class RunRecord(Record):
     tuning: Tuning | None = None
     intervals: Intervals | None = None
     alpha_beta: AlphaBeta | None = None
+    factors: FactorFit | None = None
+    ranking: RankingRecord | None = None
     break_even: BreakEven
     capacity: Capacity = Capacity()
     by_year: list[Stretch]

@@ -23,6 +23,7 @@ class AccountSettings(Costs, DataOptions):
 
 class Settings(AccountSettings):
     benchmark: Any = option(None, "Also compare with holding this.", "T|FILE")
+    factors: Any = option(None, "Regress the result on these factor returns.", "FILE")
     sizer: Any = option(None, "For a backtrader class: percent:95, fixed:100.", "SIZER")
     seed: int = option(0, "Seed for models, baselines and reruns.", "N", ge=0, lt=2**32)
     quick: bool = option(False, "Skip the luck test and the HTML report.")

@@ -34,7 +34,7 @@ def score(
     markets: dict[str, Market | InputError] = {}
     scores = []
     for entry in forecasts:
-        reading = DataOptions.model_fields.keys() - {"start", "end", "extra", "members"}
+        reading = DataOptions.model_fields.keys() - {"start", "end", "extra", "members", "labels"}
         options = {name: entry.origin.options.get(name) for name in sorted(reading)}
         options["offline"] = offline
         source = data or entry.origin.data

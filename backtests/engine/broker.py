@@ -56,6 +56,7 @@ class RecordingBroker(bt.brokers.BackBroker):
     def __init__(self, window: Window, feeds: list[Any], supervise: bool) -> None:
         super().__init__()
         self.window, self.supervise = window, supervise
+        self._feeds = feeds
         self.tickers = {id(feed): ticker for ticker, feed in enumerate(feeds)}
         self.whole = Window(window.market, 0, window.terms)
         self.commission = _Commission(costs=window.costs)
@@ -145,6 +146,32 @@ class RecordingBroker(bt.brokers.BackBroker):
             for feed, position in self.positions.items() if self.supervise else ():
                 self.book.shares[self._ticker(feed)] = position.size
             self.cash += rules.pay_in(bar, self.cash, window.tape, window.costs, self.book)
+            if self.supervise and self.cash < 0:
+                self._raise_cash(len(self.equity))
+
+    def _raise_cash(self, bar: int) -> None:
+        """For a withdrawal, from all the long positions alike."""
+        opens, costs = self.whole.tape.open[bar], self.window.costs
+        longs = np.flatnonzero((self.book.shares > 0) & (opens > 0))
+        if len(longs):
+            prices = [self._slipped(at, opens[at], -self.book.shares[at]) for at in longs]
+            worth = self.book.shares[longs] @ prices * (1 - costs.commission - costs.sell_tax)
+            part = min((len(longs) * costs.min_fee - self.cash) / worth * (1 + 1e-9), 1.0)
+            for at in longs:
+                self._force(
+                    Ruled(at, book.OPEN, book.CASH_FLOW, -part * self.book.shares[at], opens[at])
+                )
+            waiting, self.submitted = self.submitted, type(self.submitted)()
+            super().next()  # so that the strategy's own orders are checked against the new cash
+            self.submitted = waiting
+
+    def _force(self, order: Ruled) -> None:
+        send, owner = self.buy if order.shares > 0 else self.sell, self.cerebro.runningstrats[0]
+        price = self._slipped(order.ticker, order.quote, order.shares)
+        send(
+            owner, self._feeds[order.ticker], abs(order.shares), price,
+            exectype=bt.Order.Historical, _checksubmit=False, ruled=order,
+        )  # fmt: skip
 
     def _fillable(self, order: bt.Order, price: float, ago: int) -> float:
         most = self.whole.tape.most_shares[len(self.equity), self._ticker(order.data)]
@@ -178,15 +205,8 @@ class RecordingBroker(bt.brokers.BackBroker):
             gone = bar >= self.whole.tape.delisted_at[ticker]
             quote = self.whole.tape.mark[bar, ticker] if gone else self.whole.tape.open[bar, ticker]
             if gone or ((self._ruined or self._is_barred(ticker)) and not np.isnan(quote)):
-                send = self.sell if position.size > 0 else self.buy
-                owner = self.cerebro.runningstrats[0]
                 reason = book.DELISTED if gone else book.RUIN if self._ruined else book.NOT_MEMBER
-                ruled = Ruled(ticker, book.OPEN, reason, -position.size, float(quote))
-                price = self._slipped(ticker, ruled.quote, ruled.shares)
-                send(
-                    owner, feed, abs(position.size), price,
-                    exectype=bt.Order.Historical, _checksubmit=False, ruled=ruled,
-                )  # fmt: skip
+                self._force(Ruled(ticker, book.OPEN, reason, -position.size, float(quote)))
 
     def _try_exec(self, order: bt.Order) -> None:
         # On a holiday or in a halt a feed still shows a bar, and backtrader would fill against it.
@@ -248,7 +268,7 @@ class RecordingBroker(bt.brokers.BackBroker):
             done.comm - charged,
             left - done.remsize,
         )
-        for shares in (-before, after) if before * after < 0 else (moved,):
+        for shares in (-before, after) if before * after < -1e-12 * before**2 else (moved,):
             if shares:
                 where = (len(self.equity), self._ticker(order.data), kind, reason)
                 self.fills.append((*where, shares, price, quote, charged * shares / moved, stop))

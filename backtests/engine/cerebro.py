@@ -73,9 +73,7 @@ class BacktraderRun:
         if targets or any(order.at_open for order in self.placed):
             ahead = rerun(window.one_bar_on(own.trading), targets and targets.one_bar_on())
             if targets:
-                account = ahead.account
-                fills = account.fills[account.fills["bar"] == len(window)]
-                return Plan.of_fills(window, fills, account.balance[-1], account.book)
+                return Plan.of_fills(window, ahead.account, ahead.account.balance[-1])
             pending = pending + [
                 o for o in ahead.placed if o.at_open and o.bar == len(window.market)
             ]

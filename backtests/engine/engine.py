@@ -47,6 +47,7 @@ class Engine:
             entered = book.positions["target"] * (book.shares != 0)
             for part in (book.positions, book.resting, book.look_at, book.status["next_change"]):
                 part[:] = 0
+            book.status["basket_paid"], book.status["basket_best"] = 0.0, 1.0
             book.positions["works_at"], book.positions["acted_on"] = IDLE, np.nan
             book.positions["target"] = entered * targets.are_entries
         return self
@@ -103,7 +104,7 @@ class Engine:
                 if closes[ticker]:
                     close = self.window.tape.mark[-1, ticker]
                     ahead.execute(bar, ticker, CLOSE, SESSION_END, -shares, close)
-        return Plan.of_fills(self.window, ahead.account().fills, worth, book)
+        return Plan.of_fills(self.window, ahead.account(), worth)
 
 
 def plan_from_holdings(plan: Plan, shares: np.ndarray, cash: float) -> Plan:
@@ -113,6 +114,10 @@ def plan_from_holdings(plan: Plan, shares: np.ndarray, cash: float) -> Plan:
     engine = Engine(window, leverage=max(1.0, float(np.abs(weights).sum())))
     equity, book = cash + shares @ mark, engine.book
     near_enough = np.isclose(shares * mark, weights * equity, rtol=_NEAR_ENOUGH, atol=0)
+    opened = {order.ticker for order in plan.orders if order.kind == "market"}
+    near_enough[[o.ticker for o in plan.orders if o.kind == "close" and o.ticker not in opened]] = (
+        True
+    )
     book.shares[:], book.status["cash"], book.status["bar"] = shares, cash, len(window)
     book.positions["target"] = weights
     book.positions["acted_on"] = np.where(near_enough, weights, np.nan)
@@ -120,10 +125,9 @@ def plan_from_holdings(plan: Plan, shares: np.ndarray, cash: float) -> Plan:
     orders, held = list(own.orders), own.shares_after("market")
     for order in plan.orders:
         if order.kind != "market":
-            at, size = order.ticker, abs(order.shares) * equity / plan.equity
-            size = whole_lots(window.costs, size, window.tape.unadjusted[-1, at])
-            is_exit = order.before + order.shares == 0
-            amount = -held[at] if is_exit else np.sign(order.shares) * size
+            at, wanted = order.ticker, (order.before + order.shares) * equity / plan.equity
+            size = whole_lots(window.costs, abs(wanted - held[at]), window.tape.unadjusted[-1, at])
+            amount = np.sign(wanted - held[at]) * size if wanted else -held[at]
             orders += [order._replace(before=held[at], shares=amount)] * bool(amount)
             held[at] += amount
     return replace(plan, held=shares, orders=orders, equity=equity)

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from backtests.engine.account import Account
 from backtests.engine.window import Window
 from strategies.core.trading.book import LIMIT, SIGNAL, Book
 
@@ -46,13 +47,18 @@ class Plan:
     levels: np.ndarray | None = None  # tickers x the stop and the profit target, after the entries
 
     @classmethod
-    def of_fills(cls, window: Window, fills: np.ndarray, equity: float, book: Book) -> "Plan":
+    def of_fills(cls, window: Window, ahead: Account, equity: float) -> "Plan":
         """From the fills of one bar more, on which each ticker stands at its last close."""
+        book, fills = ahead.book, ahead.fills[ahead.fills["bar"] == len(window)]
         position, orders, levels = book.shares.copy(), [], book.resting["price"][:, 1:].copy()
         unsure = fills["ticker"][fills["kind"] >= LIMIT]
         for fill in fills[::-1]:
             if not position[fill.ticker] and KINDS[fill.kind] == "close":
-                levels[fill.ticker, 0] = fill.stop
+                gain = -np.sign(fill.shares) * (ahead.trading.take_profit or np.nan)
+                levels[fill.ticker] = (
+                    fill.stop,
+                    book.positions[fill.ticker].entry_price * (1 + gain),
+                )
             position[fill.ticker] -= fill.shares
             kind, before = KINDS[fill.kind], position[fill.ticker]
             price = fill.quote if kind in ("limit", "stop") else 0.0

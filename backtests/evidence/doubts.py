@@ -82,7 +82,10 @@ class DoubtChecks:
                 f"It {outside.prices}, so the reruns could not hide the real prices from it: use "
                 "the bars that it is given, and pass any others with --extra."
             )
-        if unseen or not (cause := outside.other or self._tied_to_dates()):
+        given = [f"was given its {one.was_given}" for one in plugin.signals if one.was_given]
+        if unseen or not (
+            cause := next(iter(given), None) or outside.other or self._tied_to_dates()
+        ):
             return None
         return (
             f"It {cause}, which the reruns could not make anew: move that work into the plugin, or "

@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, zip_longest
@@ -19,7 +19,10 @@ from backtests.engine.broker import Placed
 from backtests.engine.pipeline import Pipeline, Run
 from feeds.errors import InputError
 from feeds.market import Market
-from signals.model import Model, Walk, decisions_of, features_of, labels_of
+from feeds.wording import some
+from signals.cases import Cases
+from signals.targets import SCORE
+from signals.walk import ALL_TICKERS, Walk
 
 _ADVICE = (
     'Row t may use only the bars up to t. Look for shift(-n), center=True, bfill, resample("MS"), '
@@ -48,6 +51,7 @@ class Depth:
 
 EVERY_RUN = Depth(least=4, most=300, work=400_000)
 THOROUGH = Depth(least=25, most=3000, work=5_000_000)
+_GLANCE = Depth(least=2, most=2, work=0)
 _PRICES_A_CALL = 40
 
 Cut = tuple[int, int]  # a ticker's column, and the last row that is kept
@@ -66,7 +70,7 @@ def guard(pipeline: Pipeline, market: Market, run: Run, depth: Depth = EVERY_RUN
 
 def _guard_signal(signal: Any, market: Market, targets: Any, depth: Depth) -> int:
     name, values, tables = type(signal).__name__, targets.values, targets.tables()
-    moves = sum(np.nan_to_num(table) != 0 for table in targets.parts.values())
+    moves = sum(np.abs(table) > 0 for table in targets.parts.values())
     first = int(np.isnan(values).all(axis=1).argmin())
     cuts = _cuts(market, np.nan_to_num(values) + moves, first, depth)
     bars_of = cache(lambda column: market.bars(market.tickers[column]))
@@ -88,7 +92,9 @@ def _guard_signal(signal: Any, market: Market, targets: Any, depth: Depth) -> in
             )
             following = index[count] if count < len(index) else market.next_stamp
             shorts = signal.ticker_tables(bars_of(column).iloc[:count], following)
-        for (label, table), short in zip(tables.items(), shorts, strict=True):
+        for (label, table), short in sorted(
+            zip(tables.items(), shorts, strict=True), key=lambda pair: pair[0][0] != SCORE
+        ):
             whole = table[cells]
             if (cell := _first_difference(whole, short)) is not None:
                 again = signal.targets_on(market).tables()[label]
@@ -100,62 +106,108 @@ def _guard_signal(signal: Any, market: Market, targets: Any, depth: Depth) -> in
                     name, what, day, whole[cell], short[cell], market.index[last], advice
                 )
 
+    width = len(market.tickers) if signal.sees_all_tickers else 1
+    listings = _before_listings(market, first) if SCORE in tables else []
     if not targets.walks:
-        width = len(market.tickers) if signal.sees_all_tickers else 1
-        return _compare(name, compare_targets, cuts, depth, market.index, width)
+
+        def compare_listed(cut: Cut) -> None:
+            short = market.head(cut[1] + 1)
+            is_listed = short.has_bar.any(axis=0)
+            scores = signal.scores_on(
+                short.select(np.array(market.tickers)[is_listed].tolist()), False
+            )[0]
+            whole = signal.scores_on(short, False)[0][:, is_listed]
+            if _first_difference(whole, scores, _FEATURE_ROUNDING) is not None:
+                raise _counts_unlisted(name, "its score", market, cut[1])
+
+        made = _compare(name, compare_targets, cuts, depth, market.index, width)
+        with suppress(LookupError):  # it may ask for a ticker by name
+            made += _compare(name, compare_listed, listings, _GLANCE, market.index, width)
+        return made
 
     def compare_model(cut: Cut) -> None:
-        walk = targets.walks[market.tickers[cut[0]]]
-        _compare_model(signal, walk, bars_of(cut[0]).iloc[: own_count(cut)])
+        if ALL_TICKERS not in targets.walks:
+            return _compare_model(targets.walks[market.tickers[cut[0]]], own_count(cut) - 1)
+        # Only a bar that has rows shows whether they peek at the next.
+        last = walk.cases.bars[max(walk.cases.bars.searchsorted(cut[1], side="right") - 1, 0)]
+        _compare_model(walk, last)
+        if cut in listings and (feature := _changed_feature(walk, walk.cases.cut(last, True))):  # type: ignore[call-arg]
+            raise _counts_unlisted(name, f"its feature '{feature[0]}'", market, last)
+        return None
 
     ticker, walk = next(iter(targets.walks.items()))
-    column = market.tickers.index(ticker)
-    rows = np.flatnonzero(market.has_bar[:, column])
+    column = 0 if ticker == ALL_TICKERS else market.tickers.index(ticker)
+    rows = market.index.get_indexer(walk.cases.dates)
     refits = [(column, int(rows[fit.start])) for fit in walk.fits]
-    made = _compare(name, compare_model, _interleave(cuts, refits), depth, market.index)
-    _check_labels(walk.model, bars_of(column))
+    chosen = [*listings[:1], *_interleave(cuts, refits)]
+    made = _compare(name, compare_model, chosen, depth, market.index, width)
+    _check_labels(walk)
     # Whole reruns catch what passes between the methods unseen. Early ones cost least.
     reruns = replace(depth, least=depth.least // 2, work=depth.work / 4)
     ends = [(column, int(rows[(fit.start + fit.stop) // 2])) for fit in walk.fits[:3]]
     return made + _compare(
-        name, compare_targets, _interleave(ends, refits[1:]) or cuts, reruns, market.index
+        name, compare_targets, _interleave(ends, refits[1:]) or cuts, reruns, market.index, width
     )
 
 
-def _compare_model(model: Model, walk: Walk, bars: pd.DataFrame) -> None:
-    name, last = type(model).__name__, len(bars) - 1
-    short, whole = features_of(model.fresh(), bars), walk.features
-    if not short.columns.equals(whole.columns):
-        short = short.reindex(columns=whole.columns)
-    both = _comparable(whole.iloc[: last + 1], short)
-    if (cell := _first_difference(*both, within=_FEATURE_ROUNDING)) is not None:
-        again = _comparable(short, features_of(model.fresh(), bars).reindex(columns=whole.columns))
-        _require_repeatable(name, _first_difference(*again, within=_FEATURE_ROUNDING) is None)
-        what = f"its feature '{whole.columns[cell[1]]}'"
+def _before_listings(market: Market, first: int) -> list[Cut]:
+    """Just before the tickers that came late, the latest first."""
+    rows = np.unique(market.has_bar.argmax(axis=0))[::-1]
+    return [(0, int(row) - 1) for row in rows if row > 1 and (row > first or row == rows[0])]
+
+
+def _counts_unlisted(name: str, what: str, market: Market, last: int) -> LookAheadError:
+    later = np.array(market.tickers)[~market.has_bar[: last + 1].any(axis=0)].tolist()
+    return LookAheadError(
+        f"{name} looks ahead: {what} counts tickers that were not yet listed on "
+        f"{stamp(market.index[last])} ({some(later, 3)}). Leave them NaN, and do not count the "
+        "columns: `signals.features.rank` ranks only those that have a value."
+    )
+
+
+def _changed_feature(walk: Walk, short: Cases) -> tuple[str, int, float, float] | None:
+    """Its name, its first bar that differs, and the two values."""
+    whole, features = walk.features, short.features
+    if not features.columns.equals(whole.columns):
+        features = features.reindex(columns=whole.columns)
+    both = _comparable(whole.iloc[: len(features)], features)
+    if (cell := _first_difference(*both, within=_FEATURE_ROUNDING)) is None:
+        return None
+    return whole.columns[cell[1]], short.bars[cell[0]], both[0][cell], both[1][cell]
+
+
+def _compare_model(walk: Walk, last: int) -> None:
+    name, cases = type(walk.model).__name__, walk.cases
+    if found := _changed_feature(walk, short := cases.cut(last)):
+        again = _changed_feature(replace(walk, cases=short), cases.cut(last))
+        _require_repeatable(name, again is None)
+        feature, bar, *values = found
         raise _changed(
-            name, what, bars.index[cell[0]], both[0][cell], both[1][cell], bars.index[last]
-        )
+            name, f"its feature '{feature}'", cases.dates[bar], *values, cases.dates[last]
+        )  # type: ignore[call-arg]
     for fit in walk.fits:
         rows = walk.rows(fit) if fit.start <= last < fit.stop else np.empty(0, int)
-        if len(kept := rows[rows <= last]):
+        if len(kept := rows[cases.bars[rows] <= last]):
             block, part = (
-                decisions_of(walk.model, fit.fitted, whole.take(at)) for at in (rows, kept)
+                walk.decisions[rows],
+                cases.decisions(fit.fitted, walk.features.take(kept)),
             )
             if (cell := _first_difference(block, part)) is not None:
-                repeated = decisions_of(walk.model, fit.fitted, whole.take(rows))
+                repeated = cases.decisions(fit.fitted, walk.features.take(rows))
                 _require_repeatable(name, _first_difference(block, repeated) is None)
                 advice = (
-                    "`decide` must judge each row alone. Learn any scale or threshold in `fit`."
+                    f"`{cases.deciding}` must judge each date alone. Learn any scale or threshold "
+                    "in `fit`."
                 )
-                day = bars.index[rows[cell[0]]]
-                raise _changed(
-                    name, "its decision", day, block[cell], part[cell], bars.index[last], advice
-                )
+                day, cut = cases.dates[cases.bars[rows[cell[0]]]], cases.dates[last]
+                raise _changed(name, "its decision", day, block[cell], part[cell], cut, advice)
 
 
 def _comparable(whole: pd.DataFrame, short: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """Two tables as floats, with text and categories coded alike."""
     try:
+        if {dtype.kind for dtype in whole.dtypes} == {"f"} and whole.dtypes.equals(short.dtypes):
+            return whole.to_numpy(), short.to_numpy()  # without a copy, as they may be large
         return whole.to_numpy(float, na_value=np.nan), short.to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError):
         both = pd.concat([whole, short]).apply(
@@ -164,16 +216,18 @@ def _comparable(whole: pd.DataFrame, short: pd.DataFrame) -> tuple[np.ndarray, n
         return _comparable(both.iloc[: len(whole)], both.iloc[len(whole) :])
 
 
-def _check_labels(model: Model, bars: pd.DataFrame) -> None:
+def _check_labels(walk: Walk) -> None:
     """A comparison with an unknown future is False, not NaN, and would be learned as a loss."""
-    whole = labels_of(model, bars)
-    if pd.isna(filler := whole.iloc[-1]):
+    cases, model = walk.cases, walk.model
+    if not len(cases.bars) or pd.isna(filler := cases.labels(*cases.bars[[-1, -1]]).iloc[-1]):
         return
-    others = np.flatnonzero(whole.notna() & (whole != filler))
-    others = others[others >= min(model.min_train_bars, len(bars) // 2)]
+    whole = cases.labels(0, len(cases.dates) - 1)
+    others = np.unique(cases.bars[whole.notna() & (whole != filler)])
+    others = others[others >= min(model.min_train_bars, len(cases.dates) // 2)]
     probes = others[:: max(1, len(others) // _LABEL_PROBES)]
-    latest = (labels_of(model, bars.iloc[: row + 1]).iloc[-1] for row in probes)
-    if len(probes) and all(pd.notna(label) and label == filler for label in latest):
+    if len(probes) and all(
+        (cases.labels(bar, bar) == filler).fillna(False).all() for bar in probes
+    ):
         raise InputError(
             f"{type(model).__name__}.label gives {filler} for the latest bars, whose future is not "
             "known yet, so the model would learn from false labels. Keep those rows NaN, as in "

@@ -50,15 +50,24 @@ def alpha_and_beta(account: Account, held: Account) -> AlphaBeta | None:
     own, market = ((one.returns - window.cash_return)[1:] for one in (account, held))
     if len(own) < _LEAST_BARS or account.equity.min() <= 0 or min(own.std(), market.std()) < 1e-12:
         return None
-    terms = np.stack([np.ones(len(own)), market])
-    inverse = np.linalg.inv(terms @ terms.T)
-    weights = inverse @ (terms @ own)
-    pulls = inverse @ (terms * (own - weights @ terms))
-    lags = int(4 * (len(own) / 100) ** (2 / 9))  # Newey and West's rule of thumb
+    weights, errors, lags = regression(own, market[None])
+    yearly = np.array([window.bars_per_year, 1])
+    (alpha, beta), errors = weights * yearly, errors * yearly
+    return AlphaBeta(alpha=alpha, alpha_error=errors[0], beta=beta, beta_error=errors[1], lags=lags)
+
+
+def regression(
+    values: np.ndarray, factors: np.ndarray, lags: int | None = None
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """The constant and the slopes, their Newey-West errors, and the lags of those."""
+    terms = np.vstack([np.ones(len(values)), factors])
+    inverse = np.linalg.pinv(terms @ terms.T, hermitian=True)
+    weights = inverse @ (terms @ values)
+    pulls = inverse @ (terms * (values - weights @ terms))
+    if lags is None:
+        lags = int(4 * (len(values) / 100) ** (2 / 9))  # Newey and West's rule of thumb
     variances = np.square(pulls).sum(axis=1) + sum(
         2 * (1 - lag / (lags + 1)) * np.einsum("ij,ij->i", pulls[:, lag:], pulls[:, :-lag])
         for lag in range(1, lags + 1)
     )
-    yearly = np.array([window.bars_per_year, 1])
-    (alpha, beta), errors = weights * yearly, np.sqrt(variances) * yearly
-    return AlphaBeta(alpha=alpha, alpha_error=errors[0], beta=beta, beta_error=errors[1], lags=lags)
+    return weights, np.sqrt(variances), lags

@@ -8,7 +8,7 @@ import pandas as pd
 
 from backtests.engine.window import Terms, Window
 from backtests.evidence.gain import Returns
-from backtests.evidence.ties import Ties, index_level
+from backtests.evidence.ties import Ties, log_levels
 from feeds.extra import Extra
 from feeds.intervals import Interval
 from feeds.market import Market
@@ -29,13 +29,17 @@ class Mirror:
     def __init__(self, market: Market, terms: Terms, held: bool = False) -> None:
         self.market = market
         self._bars = _Reflection(Window(market, 0, terms), held)
-        self._level = index_level(market) if market.extras else None
+        self._level = log_levels(market) if market.extras else {}
         self._extras = [self._mirror_of(extra) for extra in market.extras]
 
     def __call__(self, random: np.random.Generator) -> Market:
         flips = (random.random(len(self.market)) < 0.5) & ~self._bars.jumps
         mirror = replace(self.market, **self._bars.flipped(flips))
-        shift = None if self._level is None else index_level(mirror) - self._level
+        shift = (
+            {name: level - self._level[name] for name, level in log_levels(mirror).items()}
+            if self._level
+            else {}
+        )
         extras = []
         for extra, follower in zip(self.market.extras, self._extras, strict=True):
             if isinstance(follower, Ties):

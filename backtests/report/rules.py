@@ -10,6 +10,7 @@ from backtests.report.run import title
 from backtests.report.tables import frame_table
 from backtests.running.measuring import RunData
 from signals.explanation import Explanation
+from signals.walk import ALL_TICKERS
 
 _MARKUP = re.compile(r"[\\`*\[\]|&~$]|<(?=[^\s=])|(?<!\w)_|_(?!\w)")
 
@@ -25,7 +26,8 @@ def introduction(explanation: Explanation) -> str:
 
 def unexplained(result: RunData) -> str | None:
     shown, tickers = len(result.explanations), len(result.data.tickers)
-    return f"These are the first {shown} of {tickers:,} tickers." if shown < tickers else None
+    is_cut = shown < tickers and result.explanations[0].ticker != ALL_TICKERS
+    return f"These are the first {shown} of {tickers:,} tickers." if is_cut else None
 
 
 def rules_markdown(result: RunData) -> str:

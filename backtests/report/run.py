@@ -159,6 +159,15 @@ def luck_evidence(record: RunRecord) -> list[Fact]:
         )
         meaning = "A regression. It allows for neither the training nor any search."
         facts.append(Fact("Alpha and beta", text, meaning))
+    if fit := record.factors:
+        betas = (f"{one.factor} {number(one.beta)} (t {number(one.t, 1)})" for one in fit.loadings)
+        text = (
+            f"alpha {gain(fit.alpha)} a year (t {number(fit.alpha_t, 1)}) beyond "
+            f"{', '.join(betas)}, "
+            f"which explain {percent(fit.r_squared, digits=0)} of its variance over "
+            f"{fit.periods:,} periods"
+        )
+        facts.append(Fact("Factors", text, "What is left after known sources of return."))
     return facts
 
 

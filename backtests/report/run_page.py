@@ -22,6 +22,7 @@ from backtests.core.records import Stretch
 from backtests.core.text import bps, counted, gain, money, number, percent, price, shares, whole
 from backtests.report import charts, rules, run
 from backtests.report.listings import order_table
+from backtests.report.ranking import ranking_facts, ranking_section
 from backtests.report.tables import figure_cell, frame_table, shown, table_of
 from backtests.report.tear_sheet_tables import tear_sheet_section
 from backtests.running.measuring import RunData
@@ -34,7 +35,10 @@ def run_document(result: RunData) -> Document:
     return Document(
         run.title(result),
         run.setting(result),
-        summary=[run.side_by_side(result), Facts([*run.baselines(result), *run.profits(result)])],
+        summary=[
+            run.side_by_side(result),
+            Facts([*run.baselines(result), *run.profits(result), *ranking_facts(result)]),
+        ],
         notes=[*result.data.notes, *result.notes],
         verdict=Banner(result.verdict, result.verdict_text),
         evidence=[Facts(run.evidence(result))],
@@ -264,5 +268,6 @@ def _settings(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
 
 
 _SECTIONS = (
-    _overview, _luck, _prices, _periods, _costs, _mined_rules, _trades, tear_sheet_section, _repeat,
+    _overview, _luck, ranking_section, _prices, _periods, _costs, _mined_rules,
+    _trades, tear_sheet_section, _repeat,
 )  # fmt: skip

@@ -83,7 +83,11 @@ def _check_inputs_untouched(signal: BaseSignal, market: Market) -> None:
 
 
 def _tables(given: Any) -> list[pd.DataFrame]:
-    return [given] if isinstance(given, pd.DataFrame) else list(vars(given).values())
+    return (
+        [given]
+        if isinstance(given, pd.DataFrame)
+        else [one for one in vars(given).values() if isinstance(one, pd.DataFrame)]
+    )
 
 
 def _odd_markets(market: Market) -> dict[str, Market]:

@@ -21,10 +21,12 @@ from backtests.engine.window import Window
 from backtests.evidence import breakdown
 from backtests.evidence.capacity import capacity_of
 from backtests.evidence.doubts import DoubtChecks
+from backtests.evidence.factors import factor_fit, read_factors
 from backtests.evidence.guard import guard
 from backtests.evidence.intervals import alpha_and_beta, bootstrap_intervals
 from backtests.evidence.luck import LuckTest
 from backtests.evidence.random_purchase import RUNS, random_purchases
+from backtests.evidence.ranking import ranking_of
 from backtests.evidence.verdict import beats_luck, verdict_of
 from backtests.running.notes import notes_on, sizing_of
 from backtests.running.orders import orders_of
@@ -51,6 +53,9 @@ class RunData(RunRecord):
     trades: pd.DataFrame = Field(exclude=True)
     # Every bar's target for each ticker; for a plain backtrader strategy, the weight held.
     signals: pd.DataFrame = Field(exclude=True)
+    weights: pd.DataFrame = Field(
+        exclude=True
+    )  # the part of the equity in each ticker at each close
     # The random purchases' equity, `low`, `median` and `high`, on a sample of the dates.
     random_band: pd.DataFrame = Field(exclude=True)
     cash_returns: pd.Series = Field(exclude=True)  # what idle cash earned on each bar
@@ -152,11 +157,12 @@ def beside_baselines(
         pd.DataFrame({name: both[at] for name, both in curves.items()}, window.index)
         for at in (0, 1)
     )
+    factors = None if settings.factors is None else factor_fit(account, read_factors(settings))
     random = random_purchases(account, settings.seed, random_runs, workers.cores, progress)
     targets = run.targets or account.as_targets()
     with progress.task("Explaining"):
         walks = list(targets.walks.items())[:MOST_EXPLAINED_TICKERS]
-        explanations = [explain_walk(ticker, market.bars(ticker), walk) for ticker, walk in walks]
+        explanations = [explain_walk(ticker, walk) for ticker, walk in walks]
     verdict, text = verdict_of(account, held, None)
     rate, paid = window.terms.cash_rate, window.terms.contribution
     if isinstance(rate, pd.Series):
@@ -191,6 +197,8 @@ def beside_baselines(
         by_year=breakdown.by_year(account, held),
         by_regime=breakdown.by_regime(account, held),
         by_ticker=breakdown.by_ticker(account),
+        ranking=ranking_of(account, targets, explanations),
+        factors=factors,
         next_orders=orders_of(run.plan(), run.targets),
         rejected_orders=run.log.rejected.total() if run.log else 0,
         sizing=sizing_of(run),
@@ -200,6 +208,7 @@ def beside_baselines(
         growth=growth,
         trades=account.trade_table(),
         signals=pd.DataFrame(targets.values + 0.0, market.index, list(market.tickers)),  # no -0
+        weights=pd.DataFrame(account.weights, window.index, list(market.tickers), copy=False),
         random_band=random.band,
         cash_returns=pd.Series(window.cash_return, window.index),
         explanations=explanations,

@@ -114,6 +114,13 @@ def _on_signal(pipeline: Pipeline, run: Run) -> list[str]:
             else "too few labelled rows, or one class"
         )
         notes.append(f"The model was never fitted on {some(unfitted, 3)}: {cause}.")
+    fits = [fit for walk in run.targets.walks.values() for fit in walk.fits]
+    if sampled := [fit for fit in fits if fit.used_rows < fit.labelled_rows]:
+        notes.append(
+            f"{len(sampled)} of {counted(len(fits), 'fit')} learned from a random "
+            f"{sampled[0].used_rows:,} rows, of up to "
+            f"{max(fit.labelled_rows for fit in sampled):,}."
+        )
     start = run.account.window.start
     values = run.targets.values[start:]
     members = run.account.window.market.members

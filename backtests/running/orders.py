@@ -4,7 +4,8 @@ import numpy as np
 
 from backtests.core.records import Order
 from backtests.engine.plan import Plan, PlannedOrder
-from signals.targets import Targets
+from signals.targets import REBALANCE, SCORE, Targets
+from signals.walk import ALL_TICKERS
 from strategies.core.trading.book import REASONS, SIGNAL
 
 
@@ -57,11 +58,25 @@ def rule_fired(targets: Targets | None, column: int, ticker: str) -> str:
     """Why the latest target is what it is, in words."""
     if targets is None:
         return "the strategy's own order"
-    target, walk = targets.values[-1, column], targets.walks.get(ticker)
+    target, walk = (
+        targets.values[-1, column],
+        targets.walks.get(ticker, targets.walks.get(ALL_TICKERS)),
+    )
     if targets.are_entries and not np.isnan(target):
         return "its entry has come" if target else "there is no entry"
     said = f"the target is {target + 0.0:.4g}" if not np.isnan(target) else "still warming up"
-    if walk and walk.fits and walk.complete[-1] and walk.fits[-1].stop == len(walk.features):
-        why = walk.model.reason(walk.fits[-1].fitted, walk.features.iloc[-1:])
+    if SCORE in targets.parts and len(chosen := np.flatnonzero(targets.parts[REBALANCE][:, 0] > 0)):
+        scores = targets.parts[SCORE][chosen[-1]]
+        place, ranked = (scores > scores[column]).sum() + 1, np.count_nonzero(~np.isnan(scores))
+        said += (
+            ", as it is not ranked"
+            if np.isnan(scores[column])
+            else f", as it ranks {place} of {ranked}"
+        )
+    if walk and walk.fits and walk.fits[-1].stop == len(walk.cases.dates):
+        rows, cases = walk.rows(walk.fits[-1]), walk.cases
+        rows = rows[rows >= cases.between(len(cases.dates) - 1, len(cases.dates)).start]
+        rows = rows if ticker in targets.walks else rows[cases.columns[rows] == column]
+        why = len(rows) and walk.model.reason(walk.fits[-1].fitted, walk.features.take(rows))
         return f"{said}: {why}" if why else said
     return said

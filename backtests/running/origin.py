@@ -30,12 +30,11 @@ _LIBRARIES = (
     "quantstats",
     "scikit-fuzzy",
     "scikit-learn",
-    "ta",
 )
 _WITHOUT_EFFECT = ("jobs", "scheduler", "offline")
 _PLAIN = (str, int, float, bool, os.PathLike, date)
 _REPEATED = [name for name, one in Settings.model_fields.items() if str(one.title).endswith("...")]
-_NAMING_FILES = ("extra", "members", "benchmark", "cash_rate", "fx")
+_NAMING_FILES = ("extra", "members", "benchmark", "cash_rate", "fx", "labels", "factors")
 
 
 @cache
@@ -172,7 +171,7 @@ def differences(past: RunRecord, now: RunRecord) -> list[str]:
     changes += [
         f"{name} was {version} and is {now.versions.get(name)}"
         for name, version in past.versions.items()
-        if now.versions.get(name) != version
+        if now.versions.get(name, version) != version
     ]
     if "not_tested" not in (past.verdict, now.verdict) and past.verdict != now.verdict:
         changes.append(f"the verdict was {past.verdict} and is {now.verdict}")

@@ -31,6 +31,8 @@ _PERCENT_HEADING = re.compile(
 def prepare(strategy: Any, data: Any, settings: Settings) -> tuple[Pipeline, Market]:
     """Mistakes that need no data to find come first."""
     plugin = plugin_for(strategy, settings)
+    if data is None and settings.ticker is None and plugin.signals and plugin.signal.was_given:
+        data = [name for name in plugin.signal.table.columns if name.upper() != "CASH"]
     market = market_for(data, settings)
     return pipeline_for(plugin, market, settings), market
 

@@ -113,6 +113,8 @@ def resuming_workers(
             market.unadjusted,
             market.members,
             market.halted,
+            market.groups,
+            pipeline.terms.contribution,
         )
         extras = [(extra.name, extra.is_price, extra.table) for extra in market.extras]
         account = pipeline.terms.cash, dict(pipeline.terms.costs), pipeline.terms.cash_rate

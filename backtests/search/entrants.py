@@ -15,7 +15,7 @@ from feeds.options import for_each_name, parse_names
 from strategies.core.plugins.discovery import load_plugin
 from strategies.core.plugins.plugin import Plugin
 
-MINED_MODELS = ("bias_tree", "filter_tree", "bp_net", "fuzzy_ts", "mmdr")
+DEFAULT_MODELS = ("bias_tree", "filter_tree", "bp_net", "fuzzy_ts", "mmdr", "logistic")
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def _labelled(strategies: Any) -> list[tuple[str | None, Any]]:
     if isinstance(strategies, Mapping):
         given = [(str(label), strategy) for label, strategy in strategies.items()]
     else:
-        items = MINED_MODELS if strategies is None else strategies
+        items = DEFAULT_MODELS if strategies is None else strategies
         for item in items if isinstance(items, list | tuple) else [items]:
             for strategy in _split(item):
                 if (None, strategy) not in given:

@@ -63,7 +63,7 @@ def _aligned(signals: Any, index: pd.DatetimeIndex) -> tuple[np.ndarray, pd.Inde
         signals = signals.to_frame()
     is_table = isinstance(signals, pd.DataFrame)
     if is_table and isinstance(signals.index, pd.DatetimeIndex) and not signals.index.equals(index):
-        signals = on_bars(signals, index, "The signals").reindex(index)
+        signals = on_bars(signals, index, "The signals", latest=True).reindex(index)
     try:
         table = np.asarray(signals)
         table = table[:, None] if table.ndim == 1 else table

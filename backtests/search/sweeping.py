@@ -157,7 +157,9 @@ def _table(grid: Grid, found: SearchOutcome) -> pd.DataFrame:
             for value in plain(axis.values)
         ]
         column = pd.Series(values, dtype=object if None in values else None).to_numpy()
-        columns[axis.path if axis.name in figures else axis.name] = column[picks]
+        columns[axis.path if axis.name in figures else axis.name] = pd.Series(
+            column[picks], dtype=column.dtype if None in values else None
+        )
     order = np.argsort(-found.scan.objective, kind="stable")
     return pd.DataFrame(columns | figures).take(order).reset_index(drop=True)
 

@@ -8,12 +8,12 @@ import pandas as pd
 from pydantic import Field
 
 from backtests.core.text import counted
-from backtests.studies.columns import find_column
 from backtests.studies.result import Findings
 from backtests.studies.source import StudyInput
 from backtests.studies.study import SIGNIFICANT, StudyOptions, study
 from backtests.studies.wording import p_phrase
 from feeds.errors import InputError
+from feeds.tables.names import find_column
 from feeds.wording import some
 from signals.mining.classification import (
     Classifier,

@@ -7,11 +7,10 @@ import pandas as pd
 from pydantic import Field
 
 from backtests.core.text import counted
-from backtests.studies.columns import find_column
 from backtests.studies.source import StudyInput
 from backtests.studies.study import StudyOptions
 from feeds import InputError, Table
-from feeds.tables.names import find_roles
+from feeds.tables.names import find_column, find_roles
 from feeds.wording import some
 from signals.mining.factors import guess_code, make_stationary
 from signals.mining.selection import SubsetSearch

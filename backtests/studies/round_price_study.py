@@ -9,12 +9,12 @@ from pydantic import Field
 from scipy.special import ndtr
 
 from backtests.core.text import counted
-from backtests.studies.columns import find_column
 from backtests.studies.result import Findings
 from backtests.studies.source import StudyInput
 from backtests.studies.study import SIGNIFICANT, StudyOptions, study
 from backtests.studies.wording import p_phrase
 from feeds.errors import InputError
+from feeds.tables.names import find_column
 from feeds.wording import some
 from signals.mining.round_prices import EVEN_SHARE, by_time_of_day, clustering, last_digits, on_tick
 

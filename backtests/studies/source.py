@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from backtests.core.text import counted, stamp
-from backtests.studies.labels import read_hierarchy, read_labels
 from backtests.studies.result import StudyData
 from feeds import InputError, Market, Table, read_table
+from feeds.labels import read_hierarchy, read_labels
 from feeds.loading import read_market
 from feeds.options import Span
 from feeds.settings import DataOptions

@@ -41,7 +41,7 @@ class Study:
         params: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> StudyRecord:
-        names = DataOptions.model_fields.keys() - {"extra", "members"}
+        names = DataOptions.model_fields.keys() - {"extra", "members", "labels"}
         names -= type(self.defaults).model_fields.keys()  # round-prices has a timezone of its own
         loading = DataOptions.checked({name: options.pop(name) for name in names & options.keys()})
         allow_suspects = options.pop("allow_suspects", False)

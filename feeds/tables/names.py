@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 from feeds.errors import InputError, did_you_mean
 from feeds.wording import printable, some
@@ -181,3 +182,14 @@ def _position(names: list[str], wanted: str) -> int:
         return int(wanted) - 1
     hint = did_you_mean(wanted, names) or f" The columns are {some(names)}."
     raise InputError(f"--columns names {wanted!r}, which is not a column.{hint}")
+
+
+def find_column(table: Any, given: str | None, usual: Sequence[str] = (), option: str = "") -> Any:
+    """The column that `option` names, in any case; or else the first usual one, or None."""
+    names = {str(name).casefold(): name for name in table.columns}
+    if given is None:
+        return next((names[name] for name in usual if name in names), None)
+    if given.casefold() not in names:
+        hint = did_you_mean(given, table.columns) or f" There are: {some(table.columns)}."
+        raise InputError(f"{option}: there is no column '{given}'.{hint}")
+    return names[given.casefold()]

@@ -12,7 +12,7 @@ from signals.base import UniverseSignal
 from signals.mining.cliques import largest_independent_set
 from signals.mining.market_graph import market_graph
 from signals.mining.representations import unit_rows
-from signals.model import refit_rows
+from signals.walk import refit_rows
 
 _MAX_MISSING = 0.05
 _EFFORT = 2_000

@@ -7,7 +7,7 @@ from pydantic import Field
 from feeds.market import Panel
 from signals.base import UniverseSignal
 from signals.mining.baskets import check_size, frequent_premises, premises_met, score, to_baskets
-from signals.model import refit_rows
+from signals.walk import refit_rows
 
 
 class LaggedRules(UniverseSignal):

@@ -8,6 +8,8 @@ from pydantic import model_validator
 
 from signals.model import Model
 
+_CROWD = 10  # tickers
+
 
 class ForwardModel(Model):
     """A model whose labels need no older history, only the bars that follow them."""
@@ -15,6 +17,13 @@ class ForwardModel(Model):
     label_lookback: ClassVar[int | None] = 0
     # The fields that add up to the fewest bars that one label takes.
     label_fields: ClassVar[tuple[str, ...]] = ("horizon",)
+
+    def pool_labels(self, labels: pd.Series) -> pd.Series:
+        """Among many tickers, each return less that date's mean: the market's moves are too few."""
+        if labels.dtype.kind != "f":
+            return labels
+        dates = labels.groupby(level=0, sort=False)
+        return labels - dates.transform("mean").where(dates.transform("count") >= _CROWD, 0.0)
 
     @model_validator(mode="after")
     def _window_holds_labels(self) -> Self:

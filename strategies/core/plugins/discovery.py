@@ -13,10 +13,14 @@ from types import ModuleType
 from typing import Any
 
 import backtrader as bt
+import pandas as pd
 from pydantic import ValidationError
 
 from feeds.errors import InputError, did_you_mean
+from feeds.tables.by_ticker import read_by_ticker
+from feeds.tables.files import SUFFIXES
 from signals.base import BaseSignal
+from signals.given import Weights
 from strategies.core.plugins.parameters import describe, validated
 from strategies.core.plugins.plugin import Plugin, SignalPlugin
 from strategies.core.plugins.reach import fingerprint
@@ -82,9 +86,11 @@ def _files_in(folder: Path) -> list[Candidate]:
 
 
 def load_plugin(strategy: Any) -> Plugin:
-    """From a name, `FILE.py[:Class]`, a signal or a class. A plugin's own error is raised."""
+    """From a name, `FILE.py[:Class]`, a signal, a class or weights. Its own error is raised."""
     if isinstance(strategy, Plugin):
         return strategy
+    if isinstance(strategy, pd.DataFrame | pd.Series):
+        return plugin_of(Weights(table=read_by_ticker(strategy)), "weights")
     if not isinstance(strategy, str | os.PathLike):
         return plugin_of(strategy)
     spec = os.fspath(strategy)
@@ -93,6 +99,11 @@ def load_plugin(strategy: Any) -> Plugin:
         target, class_name = spec, ""
     if target.lower().endswith(".py"):
         return _load_file(Path(target).expanduser(), class_name, spec)
+    if Path(spec).suffix.lower() in SUFFIXES:
+        weights = Weights(table=read_by_ticker(Path(spec).expanduser()))
+        return plugin_of(
+            weights, Path(spec).name.split(".")[0], spec=str(Path(spec).expanduser().resolve())
+        )
     known = candidates()
     matches = [candidate for candidate in known if candidate.name == target]
     if len(matches) > 1:

@@ -1,9 +1,11 @@
 """Reads and changes typed fields by name, as `--param` does."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
+import pandas as pd
 from pydantic import BaseModel, ValidationError
 
 from feeds.errors import InputError, did_you_mean
@@ -122,6 +124,9 @@ def plain(value: Any) -> Any:
         ]
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, pd.DataFrame):
+        digest = hashlib.sha256(pd.util.hash_pandas_object(value).to_numpy()).hexdigest()
+        return f"a table of {value.shape[0]:,} x {value.shape[1]:,}, SHA-256 {digest[:12]}"
     if hasattr(value, "item") and getattr(value, "ndim", None) == 0:
         return value.item()
     if value is None or isinstance(value, bool | int | float | str):

@@ -78,7 +78,7 @@ class Overlay(NamedTuple):
     trailing_stop: float = 0.0
     stop_atr: float = 0.0
     trailing_atr: float = 0.0
-    risk: float = 0.0  # what the first stop may lose, for each unit of a target's weight
+    risk: float = 0.0  # what the first stop may lose
     slots: int = 0
     volatility: float = 0.0  # of the whole book, in one bar
     acts_at: int = OPEN
@@ -108,11 +108,14 @@ POSITION = record_type(
     "acted_on "  # the target that it was last sized for, or NaN when that is due
     "weight "  # what that came to, before the whole book was scaled
     "stopped_side "  # after a stop, it stays flat until the target leaves this side
-    "wanted offer side entry_price best_price atr",
+    "wanted offer side entry_price best_price atr "
+    "cost",  # of a basket's leg, which its gain is measured on
 )
 # `bar` is the next to be traded. `units` is the balance over the time-weighted equity, `paid` the
 # flow that is still to be invested, and `cut_short` counts the orders that did not fit.
-STATUS = record_type("bar next_change next_flow ruined cut_short", "cash units paid basket_best")
+STATUS = record_type(
+    "bar next_change next_flow ruined cut_short", "cash units paid basket_paid basket_best"
+)
 FLOW = record_type("", "amount units")
 
 

@@ -100,11 +100,15 @@ def take_in_last_bar(
         position.entry_price = position.best_price = tape.mark[bar - 1, ticker]
     if overlay is not None:
         if is_inherited:
+            position.cost = abs(held) * position.entry_price
+            book.status[0].basket_paid += held * position.entry_price
             position.atr = overlay.atr[bar - 1, ticker] if len(overlay.atr) else 0.0
             if overlay.max_bars:
                 position.ends_at = bars_later(tape, bar, ticker, overlay.max_bars)
         elif held:
             follow_best_price(bar, ticker, tape, position)
+        if len(overlay.exits) and position.offer:
+            position.offer *= not overlay.exits[bar - 1, ticker, int(position.offer < 0)]
         if overlay.on_entries and not held and position.works_at == IDLE:
             position.target = position.acted_on = 0.0
         elif len(overlay.exits) and held and bar >= position.free_at:
@@ -144,6 +148,7 @@ def decide(
         ):
             leave(position, SESSION_END, moment, overlay)
             position.acted_on = position.stopped_side = 0.0  # each session is a new trade
+            position.offer *= overlay.session == NIGHT
             return False
         is_time = is_last if overlay.session == NIGHT else moment == overlay.acts_at
         is_time = is_time and not leg_is_shut
@@ -200,5 +205,7 @@ def _sized(
                 return np.nan
             position.atr = overlay.atr[bar - 1, ticker]
     if overlay.risk and not overlay.basket:
-        weight *= min(1.0, overlay.risk / first_stop(overlay, price, position.atr))
+        weight = np.sign(weight) * min(
+            abs(weight), overlay.risk / first_stop(overlay, price, position.atr)
+        )
     return weight * overlay.scale[bar - 1, ticker] if len(overlay.scale) else weight

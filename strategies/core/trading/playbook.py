@@ -71,7 +71,7 @@ def overlay_of(targets: Targets, trading: Trading, market: Market, start: int) -
     if trading.uses_atr:
         fields["atr"] = writable(market.derived(average_true_range, trading.atr_bars)[start:])
     if trading.risk_per_trade:
-        fields["risk"] = trading.risk_per_trade / (1 if trading.basket else _most_at_risk(trading))
+        fields["risk"] = trading.risk_per_trade
     if trading.target_volatility or trading.portfolio_volatility:
         fields |= _by_volatility(trading, market, start)
     if trading.max_positions:
@@ -140,11 +140,6 @@ def _of_entries(targets: Targets, trading: Trading, start: int) -> dict[str, Any
     return fields
 
 
-def _most_at_risk(trading: Trading) -> float:
-    """The weight of a position whose stop is so near that its risk sets no limit."""
-    return trading.leverage * min(trading.size, 1) / (trading.max_positions or 1)
-
-
 def first_target(targets: Targets, trading: Trading, row: int = 0) -> int | None:
     """The first row from `row` on that has a target which can be sized."""
     values, first = targets.values, row
@@ -203,7 +198,8 @@ def _asked(targets: Targets, trading: Trading, market: Market) -> tuple[np.ndarr
     if targets.are_entries and trading.session == "day" and Interval.of(market.index).is_intraday:
         values = np.where(market.derived(session_ends), 0.0, values)  # its session is over
     if trading.risk_per_trade and not trading.basket:
-        return values, _most_at_risk(trading)
+        most = trading.leverage * min(trading.size, 1)  # if the stop is so near as to set no limit
+        return values, most / (1 if is_weights else trading.max_positions or 1)
     if trading.max_positions and is_weights:
         most = 1 / trading.max_positions
         return np.clip(values, -most, most), trading.size

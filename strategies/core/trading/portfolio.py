@@ -55,8 +55,8 @@ def basket_is_shut(bar: int, moment: int, tape: Tape, overlay: Overlay, book: Bo
 @inlined
 def fill_slots(
     bar: int, moment: int, tape: Tape, overlay: Overlay, costs: CostModel, book: Book
-) -> None:
-    """Exits free their slots first. Of the entries, those of the highest priority get the rest."""
+) -> int:
+    """Exits free their slots first, and entries take them by priority. Counts those left out."""
     free, count = overlay.slots, 0
     for ticker in range(len(book.shares)):
         held = book.shares[ticker]
@@ -71,7 +71,7 @@ def fill_slots(
             book.chosen[count] = ticker
             count += 1
     if count <= free:
-        return
+        return 0
     for _ in range(free):
         best, highest = -count, -np.inf
         for number in range(count):
@@ -86,6 +86,7 @@ def fill_slots(
         if book.chosen[number] >= 0:
             position = book.positions[book.chosen[number]]
             position.works_at, position.acted_on = IDLE, 0.0
+    return count - max(free, 0)
 
 
 @inlined

@@ -56,7 +56,7 @@ from strategies.core.trading.pricing import (
     whole_lots,
 )
 from strategies.core.trading.settings import MAINTENANCE
-from strategies.core.trading.stops import rest_exits, write
+from strategies.core.trading.stops import enter_in_basket, rest_exits, write
 
 DUST = 1e-9  # an order below this part of equity is rounding error, not a trade
 _SHAVE = 1 - 1e-12  # without it, rounding gets an all-in order rejected
@@ -77,6 +77,9 @@ def pay_in(bar: int, cash: float, tape: Tape, costs: CostModel, book: Book) -> f
         amount = 0.0
     else:
         status.units *= 1 + amount / equity
+        status.basket_paid += (status.basket_paid - value) * amount / equity
+        for ticker in range(len(book.shares)):  # a basket's gain stays the same part of it
+            book.positions[ticker].cost *= 1 + amount / equity
     flow = book.flows[status.next_flow]
     flow.amount, flow.units, status.paid = amount, status.units, amount
     status.next_flow += 1
@@ -107,11 +110,7 @@ def plan(
         take_changes(bar, changes, overlay, book)
     if moment == OPEN and (cash <= 0 or value < gross or status.paid or status.ruined):
         _keep_solvent(bar, cash, equity, gross, stake, tape, rules, costs, book)
-    soon, leg_is_shut, is_due = (
-        bar + moment,
-        False,
-        False,
-    )  # the open put off to bar + 1 what it left
+    soon, leg_is_shut, due = bar + moment, False, 0  # the open puts off to bar + 1 what it leaves
     if overlay is not None and overlay.basket:
         leg_is_shut = basket_is_shut(bar, moment, tape, overlay, book)
     looked = count = increases = bar - bar  # for a literal 0, numba would compile each callee twice
@@ -121,11 +120,11 @@ def plan(
             looked += 1
             if moment == OPEN:
                 take_in_last_bar(bar, ticker, tape, overlay, costs, book)
-            is_due |= decide(bar, moment, ticker, leg_is_shut, tape, overlay, book)
+            due += decide(bar, moment, ticker, leg_is_shut, tape, overlay, book)
     if overlay is not None:
-        if is_due and overlay.slots:
-            fill_slots(bar, moment, tape, overlay, costs, book)
-        if is_due and (overlay.volatility or (overlay.basket and overlay.risk)):
+        if due and overlay.slots:
+            due -= fill_slots(bar, moment, tape, overlay, costs, book)
+        if due > 0 and (overlay.volatility or (overlay.basket and overlay.risk)):
             scale_book(bar, moment, rules.leverage, tape, overlay, book)
 
     # Reductions come first: they pay for the increases.
@@ -182,6 +181,8 @@ def take_fill(
     """Enter a fill in the book. A flip is two fills."""
     ticker, shares, kind, reason = order.ticker, order.shares, order.kind, order.reason
     position, held = book.positions[ticker], book.shares[ticker]
+    if overlay is not None and overlay.basket:
+        enter_in_basket(ticker, shares, price, reason == SIGNAL, book)
     book.shares[ticker] = held + shares
     if kind >= LIMIT and reason >= STOP_LOSS:
         leave(position, reason, OPEN, overlay)
@@ -194,7 +195,7 @@ def take_fill(
         position.free_at, position.overruled = bars_later(tape, bar, ticker, rules.hold_bars), 0
         if overlay is not None:
             position.entered_on, position.entered_by, position.ends_at = bar, kind, NEVER
-            book.status[0].basket_best, book.resting[ticker, ENTRY_ORDER].price = 1.0, np.nan
+            book.resting[ticker, ENTRY_ORDER].price = np.nan
             if overlay.max_bars:
                 position.ends_at = bars_later(tape, bar, ticker, overlay.max_bars)
             if overlay.on_entries and rules.hold_bars and not len(overlay.exits):

@@ -105,18 +105,31 @@ def touched(bar: int, ticker: int, which: int, tape: Tape, book: Book) -> float:
 
 
 @inlined
+def enter_in_basket(ticker: int, shares: float, price: float, is_sized: bool, book: Book) -> None:
+    """Before the fill is in the book. `is_sized` is false for one that only keeps a weight."""
+    status, position, held = book.status[0], book.positions[ticker], book.shares[ticker]
+    if not np.count_nonzero(book.shares):
+        status.basket_paid, status.basket_best = 0.0, 1.0
+    status.basket_paid += shares * price
+    if not held:
+        position.cost = abs(shares) * price
+    elif is_sized:
+        position.cost *= 1 + shares / held
+
+
+@inlined
 def basket_stop(bar: int, tape: Tape, overlay: Overlay, book: Book) -> int:
     """The stop that the legs together had reached at the last close, or SIGNAL for none.
 
     Their highs and lows come at different times, so only closes tell what the whole was worth.
     """
-    gross = gain = ranges = 0.0
+    gross, ranges, gain = 0.0, 0.0, -book.status[0].basket_paid
     for ticker in range(len(book.shares)):
         held, position = book.shares[ticker], book.positions[ticker]
         if held and position.side:
-            gross += abs(held) * position.entry_price
-            gain += held * (tape.mark[bar - 1, ticker] - position.entry_price)
-            ranges += abs(held) * position.atr
+            gross += position.cost
+            gain += held * tape.mark[bar - 1, ticker]
+            ranges += position.cost * position.atr / position.entry_price
     if not gross:
         return SIGNAL
     status, worth, atr = book.status[0], 1 + gain / gross, ranges / gross

@@ -201,6 +201,11 @@ class SignalStrategy(bt.Strategy):
             )
         if not hasattr(self, "signal"):
             raise InputError(f"{name} has no signal. Add a line such as `signal = MySignal()`.")
+        if self.trading.leverage > 1:
+            raise InputError(
+                f"{name} borrows, and backtrader's own broker lends nothing. Run it with "
+                "`backtests.backtest`, or keep leverage at 1."
+            )
         market = market_of(self.datas)
         targets = self.signal.targets_on(market)
         start = first_target(targets, self.trading)

@@ -9,7 +9,8 @@ from signals.explanation import explain_walk
 from signals.mining.diversified import ClusterPicks
 from signals.mining.info_gain_net import InfoGainNet
 from signals.mining.lagged_rules import LaggedRules
-from signals.model import walk_forward
+from signals.walk import walk_forward
+from tests.helpers import targets_of
 
 LEARNERS = ["classification", "level", "probabilistic", "generalised_regression", "linear"]
 SIGNALS = [
@@ -127,12 +128,12 @@ def test_each_learner_finds_the_outside_series_that_tells(learner):
     bars = bars.assign(**{"macro.tells": rises + 0.4 * noise[0], "macro.noise": noise[1]})
     walk = walk_forward(InfoGainNet(learner=learner, horizon=1), bars)
     assert all(next(iter(fit.fitted.gains)) == "macro.tells" for fit in walk.fits)
-    assert (walk.targets == rises)[249:].mean() > 0.75
+    assert (targets_of(walk) == rises)[249:].mean() > 0.75
 
 
 def test_the_report_sets_the_networks_beside_the_baselines_and_noise_shows_no_skill():
     model, bars = InfoGainNet(horizon=1), simulate_bars(1500, drift=0)
-    explanation = explain_walk("SIM", bars, walk_forward(model, bars))
+    explanation = explain_walk("SIM", walk_forward(model, bars))
     rates = explanation.held_up.groupby("rule").later_hit_rate.mean()
     assert {"linear regression", "level network", "any bar"} < set(rates.index)
     assert rates.between(0.45, 0.55).all()

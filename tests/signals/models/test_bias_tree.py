@@ -7,8 +7,8 @@ from scipy.stats import multivariate_normal
 
 from feeds.simulator import simulate_bars
 from signals import BiasTree
-from signals.model import walk_forward
 from signals.models.bias_tree import GaussianNode, purged_folds
+from signals.walk import walk_forward
 
 NODES = ["tree", "gaussian"]
 

@@ -4,8 +4,9 @@ import pytest
 
 from feeds.simulator import simulate_bars
 from signals import FilterRule, FilterTree
-from signals.model import walk_forward
 from signals.models.filter_variables import outside_variables
+from signals.walk import walk_forward
+from tests.helpers import targets_of
 
 CLOSES = [100, 96, 100, 101, 110, 106, 104, 100, 106, 99, 98, 97]
 
@@ -133,8 +134,8 @@ def test_a_series_that_starts_late_joins_in_without_silencing_the_others():
     bars["money.m2"] = 5.0 + lasting
     late = bars.assign(**{"late.close": bars.close.where(np.arange(len(bars)) >= 800)})
     alone, joined = walk_forward(FilterTree(), bars), walk_forward(FilterTree(), late)
-    assert alone.targets[:1000].any()
-    assert joined.targets[:1000].equals(alone.targets[:1000])
+    assert targets_of(alone)[:1000].any()
+    assert targets_of(joined)[:1000].equals(targets_of(alone)[:1000])
     assert "late basis (%)" in joined.fits[-1].fitted.screen.tree.names
 
 

@@ -13,8 +13,9 @@ from feeds.errors import InputError
 from feeds.simulator import simulate_bars
 from signals import MMDR, FuzzyTS, week_terms
 from signals.explanation import explain_walk
-from signals.model import walk_forward
 from signals.models.mmdr.objects import pattern_name, patterns_of, spaced
+from signals.walk import walk_forward
+from tests.helpers import targets_of
 
 OTHER_METHODS = ["chen", "weighted", "refined", "type2", "two_factor"]
 DEFAULTS = pytest.mark.parametrize("model", [FuzzyTS(), MMDR()], ids=["fuzzy", "mmdr"])
@@ -56,7 +57,7 @@ def weekly_relation(seed):
 
 
 def explained(model, bars):
-    return explain_walk("X", bars, walk_forward(model, bars))
+    return explain_walk("X", walk_forward(model, bars))
 
 
 @DEFAULTS
@@ -90,11 +91,11 @@ def test_it_trades_the_sample(model):
 def test_the_past_never_changes_and_rows_are_decided_alone(model):
     bars = simulate_bars(520, seed=3, pattern="trend", strength=0.005)
     walk = walk_forward(model, bars)
-    assert walk.targets.nunique() > 1
+    assert targets_of(walk).nunique() > 1
     for cut in (3, 250, 377):
         earlier = walk_forward(model, bars[:cut])
         pd.testing.assert_frame_equal(earlier.features, walk.features[:cut], check_exact=True)
-        pd.testing.assert_series_equal(earlier.targets, walk.targets[:cut])
+        pd.testing.assert_series_equal(targets_of(earlier), targets_of(walk)[:cut])
     fitted, block = walk.fits[-1].fitted, walk.features[-20:]
     copy, fitted_copy = pickle.loads(pickle.dumps((model, fitted)))
     alone = [copy.decide(fitted_copy, block[row : row + 1])[0] for row in range(20)]
@@ -118,8 +119,8 @@ def test_awkward_prices_run_and_are_explained(model):
     for returns in awkward:
         bars = bars_from(returns)
         walk = walk_forward(model, bars)
-        assert walk.targets[249:].isin([-1, 0, 1]).all()
-        explanation = explain_walk("X", bars, walk)
+        assert targets_of(walk)[249:].isin([-1, 0, 1]).all()
+        explanation = explain_walk("X", walk)
         assert "nan" not in f"{explanation.rules} {explanation.summary}"
         assert "nan" not in model.reason(walk.fits[-1].fitted, walk.features[-1:])
 
@@ -150,7 +151,7 @@ def test_fuzzy_reports_its_error_beside_same_as_yesterday():
     walk = walk_forward(model, bars)
     actual = bars.close.pct_change()[250:-1].to_numpy()
     errors = model.forecast(walk.fits[0].fitted, walk.features[249:-2]) - actual
-    explanation = explain_walk("X", bars, walk)
+    explanation = explain_walk("X", walk)
     for values in (errors, actual):
         assert f"{100 * np.mean(values**2) ** 0.5:.3g}%" in explanation.summary
     assert ": better than" in explanation.summary
@@ -231,7 +232,7 @@ def test_mmdr_declines_and_says_why():
     walk = walk_forward(MMDR(), bars)
     fitted, later = walk.fits[-1].fitted, walk.features[624:]
     forecasts = MMDR().forecast(fitted, later)
-    assert ((forecasts.declined != "") == (walk.targets[624:] == 0)).all()
+    assert ((forecasts.declined != "") == (targets_of(walk)[624:] == 0)).all()
     assert "too few past objects" in MMDR().reason(fitted, walk.features[650:651])
     assert "the sign is unclear" in set(forecasts.declined)
     strict = MMDR(min_probability=1)
@@ -286,4 +287,4 @@ def test_mmdr_fits_once_on_ten_years_of_the_sp500(real_data):
     weeks = [each for each in fit.fitted.by_pattern.values() if len(each.targets) > 400]
     singles = [rule for each in weeks for rule in each.rules if rule.family == "H1"]
     assert len(weeks) == 5 and singles[0].probability == approx(0.551, abs=5e-4)
-    assert explain_walk("GSPC", bars, walk).held_up.bars.sum() == 502
+    assert explain_walk("GSPC", walk).held_up.bars.sum() == 502

@@ -12,7 +12,8 @@ from feeds import load_market
 from feeds.simulator import simulate_bars
 from signals import BiasTree, BPNet, FilterTree
 from signals.explanation import explain_walk
-from signals.model import walk_forward
+from signals.walk import walk_forward
+from tests.helpers import targets_of
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
@@ -48,8 +49,8 @@ AWKWARD = {
 def test_awkward_bars_give_targets_and_an_explanation(name, kind):
     model, bars = VARIANTS[name], AWKWARD[kind](simulate_bars(400, seed=4))
     walk = walk_forward(model, bars)
-    assert walk.targets[249:].isin([-1, 0, 1]).all()
-    explanation = explain_walk("SIM", bars, walk)
+    assert targets_of(walk)[249:].isin([-1, 0, 1]).all()
+    explanation = explain_walk("SIM", walk)
     words = [explanation.rules, explanation.summary]
     words += [model.reason(fit.fitted, walk.features.tail(1)) for fit in walk.fits]
     assert not any("nan" in text or "inf" in text for text in words if text)
@@ -63,11 +64,11 @@ def test_the_past_depends_neither_on_later_bars_nor_on_neighbouring_rows(name):
     other = simulate_bars(760, seed=6)
     bars = bars.assign(**{"fut.close": other.close, "money.m2": other.volume})
     whole = walk_forward(model, bars)
-    assert whole.targets.nunique() > 1
+    assert targets_of(whole).nunique() > 1
     for count in (500, 661):
         cut = walk_forward(pickle.loads(pickle.dumps(copy.deepcopy(model))), bars[:count])
         pd.testing.assert_frame_equal(cut.features, whole.features[:count], check_exact=True)
-        pd.testing.assert_series_equal(cut.targets, whole.targets[:count])
+        pd.testing.assert_series_equal(targets_of(cut), targets_of(whole)[:count])
     fitted, X = whole.fits[-1].fitted, whole.features.tail(40)
     singly = [model.decide(fitted, X.iloc[[row]])[0] for row in range(len(X))]
     np.testing.assert_array_equal(singly, model.decide(fitted, X))
@@ -82,7 +83,7 @@ def test_a_window_too_short_for_its_labels_is_refused(kind):
 @pytest.mark.parametrize("kind", [BiasTree, FilterTree, BPNet])
 def test_the_sample_is_explained_fit_by_fit(kind):
     bars = load_market("MSFT").bars()[:1000]
-    explanation = explain_walk("MSFT", bars, walk_forward(kind(), bars))
+    explanation = explain_walk("MSFT", walk_forward(kind(), bars))
     assert "->" in explanation.rules
     assert "On the bars that followed" in explanation.summary
     assert explanation.held_up["fit"].nunique() == 6

@@ -1,25 +1,49 @@
 """Reads `--labels`: a sector for each ticker, or a parent for each value."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from backtests.studies.columns import find_column
-from feeds import InputError, read_table
+from feeds.errors import InputError
+from feeds.market import Market
+from feeds.tables.names import find_column
+from feeds.tables.table import read_table
 from feeds.wording import some
 
 _LABEL_WORDS = ("sector", "industry", "label", "group", "category")
 
 
-def read_labels(source: Any, tickers: pd.Index, column: str | None) -> tuple[pd.Series, str]:
+def with_groups(market: Market, source: Any) -> Market:
+    """`source` may be FILE:COLUMN."""
+    column = None
+    if isinstance(source, str) and ":" in source and not Path(source).exists():
+        source, column = source.rsplit(":", 1)
+    labels, origin = read_labels(source, pd.Index(market.tickers), column, "--labels FILE:COLUMN")
+    lacking = f" None for {some(labels.index[labels.isna()], 5)}." * int(labels.isna().any())
+    note = f"{labels.nunique():,} groups come from {origin}.{lacking}"
+    return replace(market, groups=labels.dropna().to_dict(), notes=(*market.notes, note))
+
+
+def spelled_as(names: Any, known: Any) -> pd.Index:
+    """Each name as `known` writes it, if it is among those."""
+    names, known = pd.Series(names, dtype="str"), pd.Series(known, dtype="str")
+    matches = _spelling(names).map(dict(zip(_spelling(known), known, strict=True)))
+    return pd.Index(names.where(names.isin(known) | matches.isna(), matches))
+
+
+def read_labels(
+    source: Any, tickers: pd.Index, column: str | None, option: str = "--param label_column=NAME"
+) -> tuple[pd.Series, str]:
     """Each ticker's label, and where they came from. BRK.B, BRK-B and brkb are one ticker."""
     table, name = _table(source)
     wanted = _spelling(tickers.to_series())
     key = max(table, key=lambda each: wanted.isin(_spelling(table[each])).sum())
     others = [each for each in table if each != key]
     worded = [each for word in _LABEL_WORDS for each in others if word in each.lower()]
-    chosen = find_column(table, column, option="label_column") or (worded or others[-1:])[0]
+    chosen = find_column(table, column, option=option) or (worded or others[-1:])[0]
     pairs = pd.DataFrame({"key": _spelling(table[key]), "label": _one_spelling(table[chosen])})
     pairs = pairs[pairs["key"].isin(wanted)].dropna().drop_duplicates()
     if len(twice := pairs["key"][pairs["key"].duplicated()]):
@@ -27,10 +51,11 @@ def read_labels(source: Any, tickers: pd.Index, column: str | None) -> tuple[pd.
     labels = wanted.map(pairs.set_index("key")["label"])
     if labels.isna().all():
         raise InputError(f"No column of {name} holds the tickers, such as {some(tickers, 3)}.")
-    if not 1 < labels.nunique() < labels.count():
+    is_given = len(others) == 1 or column is not None or chosen in worded
+    if not (1 < labels.nunique() < labels.count() or (is_given and "--labels" in option)):
         raise InputError(
             f"Column '{chosen}' of {name} does not group the tickers: it has {labels.nunique():,} "
-            f"labels for {labels.count():,}. Name another with --param label_column=NAME."
+            f"labels for {labels.count():,}. Name another with {option}."
         )
     return labels, f"column '{chosen}' of {name}"
 

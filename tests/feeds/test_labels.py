@@ -1,6 +1,6 @@
 import pandas as pd
 
-from backtests.studies.labels import read_labels
+from feeds.labels import read_labels
 
 
 def test_one_sector_has_one_spelling():

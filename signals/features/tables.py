@@ -1,0 +1,120 @@
+"""The features of a panel, or of one ticker's bars."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from feeds.errors import InputError, did_you_mean
+from feeds.market import BAR_COLUMNS, Panel
+from feeds.packing import OwnBars
+from signals.features.catalogue import CATALOGUE
+from signals.features.formulas import Prices
+from signals.outputs import carry_forward
+
+_CACHED_CELLS, _LEAST_TICKERS = 20_000, 16  # work goes by slices of tickers that fit a core's cache
+
+
+def of(prices: Any, names: Iterable[str] | None = None) -> Any:
+    """The features with these `names`, or all of them, of a panel's `prices` or one ticker's bars.
+
+    A panel gives a mapping of name to dates x tickers, each made when it is asked for. Bars give a
+    DataFrame with a column for each name. A value is NaN until its whole window has been seen.
+
+    Example:
+        from feeds import load_market
+        from signals import features
+        market = load_market(["IBM", "MSFT"])
+        print(features.of(market.panel())["rsi_14"])
+        print(features.of(market.bars(), ["return_5", "volatility_20"]))
+    """
+    names = list(CATALOGUE) if names is None else [names] if isinstance(names, str) else list(names)
+    for name in names:
+        describe(name)
+    if isinstance(prices, Panel):
+        return FeatureTables(prices, names)
+    tables = [prices[[name]].set_axis([""], axis=1) for name in BAR_COLUMNS]
+    alone = Panel(*tables, extras=pd.DataFrame(), members=tables[0].notna())  # type: ignore[misc]
+    return pd.DataFrame(FeatureTables(alone, names).stacked()[..., 0].T, prices.index, names)
+
+
+def describe(name: str) -> str:
+    """The feature with this `name`, in plain words.
+
+    Example:
+        from signals import features
+        print({name: features.describe(name) for name in features.NAMES})
+    """
+    if name not in CATALOGUE:
+        hint = did_you_mean(name, CATALOGUE) or " `signals.features.NAMES` lists them."
+        raise InputError(f"There is no feature '{name}'.{hint}")
+    return CATALOGUE[name].description
+
+
+class FeatureTables(Mapping[str, pd.DataFrame]):
+    """None is kept, as all of them together would fill the memory on a large panel."""
+
+    def __init__(self, panel: Panel, names: list[str]) -> None:
+        self._panel, self._names = panel, names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __or__(self, more: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+        return {**self, **more}
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self._names:
+            describe(name)
+            raise KeyError(name)
+        close = self._panel.close
+        return pd.DataFrame(self._compute([name])[0], close.index, close.columns, copy=False)
+
+    def is_like(self, panel: Panel) -> bool:
+        own, other = self._panel.close, panel.close
+        return own.index.equals(other.index) and own.columns.equals(other.columns)
+
+    def stacked(self, rows: np.ndarray | slice = slice(None), kind: Any = float) -> np.ndarray:
+        """Features x these rows x tickers."""
+        return self._compute(self._names, rows, kind)
+
+    def _compute(
+        self, names: list[str], rows: np.ndarray | slice = slice(None), kind: Any = float
+    ) -> np.ndarray:
+        index, width = self._panel.close.index, self._panel.close.shape[1]
+        out = np.empty((len(names), len(index[rows]), width), kind)
+        step = max(_LEAST_TICKERS, _CACHED_CELLS // max(len(index), 1))
+        for first in range(0, width, step):
+            tables = [
+                np.ascontiguousarray(table[:, first : first + step]) for table in self._tables
+            ]
+            own = OwnBars(~np.isnan(tables[3]))
+            level = own.packed(self._market_level[:, None] + 0 * tables[3])
+            market = np.diff(level, axis=0, prepend=np.nan)
+            prices = Prices(*map(own.packed, tables), np.expm1(market))
+            for number, name in enumerate(names):
+                feature = CATALOGUE[name]
+                values = feature.formula(prices, feature.bars)
+                out[number, :, first : first + step] = own.unpacked(values, rows)
+        return out
+
+    @cached_property
+    def _tables(self) -> list[np.ndarray]:
+        return [getattr(self._panel, name).to_numpy(float) for name in BAR_COLUMNS]
+
+    @cached_property
+    def _market_level(self) -> np.ndarray:
+        """The logarithm of an equal-weight index of those that were members the bar before."""
+        close = self._tables[3]
+        returns = close[1:] / carry_forward(close)[:-1] - 1
+        counted = ~np.isnan(returns) & self._panel.members.to_numpy(bool)[:-1]
+        moves = np.sum(returns, axis=1, where=counted) / np.maximum(counted.sum(axis=1), 1)
+        return np.r_[0.0, np.log1p(moves).cumsum()][: len(close)]
