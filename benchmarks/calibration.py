@@ -35,6 +35,7 @@ SECTIONS = {
     "survivors": cases.survivors,
     "power": cases.planted,
     "models": cases.models,
+    "pooled-models": cases.pooled_models,
     "sweep": cases.sweep,
     "traps": list,
 }

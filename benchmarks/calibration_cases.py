@@ -335,6 +335,14 @@ def models() -> list[Case]:
     ]
 
 
+def pooled_models() -> list[Case]:
+    """On fewer tickers and reruns than they are made for, to save time."""
+    stocks = partial(simulate_stocks, tickers=40)
+    starts = {f"{name}, pooled": partial(run_of, name, pooled=True) for name in MODEL_MARKETS}
+    starts["boosted_rank"] = partial(run_of, "boosted_rank")
+    return [Case(name, start, 100, 625, stocks, reruns=19) for name, start in starts.items()]
+
+
 def sweep() -> list[Case]:
     """The walk-forward choice of `backtests sweep`, whose luck test repeats the whole search."""
     params = {"fast": range(2, 21, 2), "slow": range(25, 121, 5)}

@@ -13,9 +13,10 @@ PATTERNS = {
     "pullback": "a drift against the last 20 bars' move",
     "dip": "a rise after a 20-bar fall of over half a standard deviation, and a slow fall "
     "otherwise",
-    "curve": "a move towards the 10-bar average from nearby, and away from it from afar",
-    "states": "a small move goes on, and a large one is undone",
-    "week": "the move of three bars ago comes back, and that of one bar ago is undone",
+    "breakout": "a 2% rise from a low goes on for 15 bars on heavy volume, and fails on light",
+    "curve": "a drift up when the close is near its 20-bar average, and down when it is far",
+    "states": "a small 10-bar move goes on for 10 more bars, and a large one is undone",
+    "week": "a week rises by how far the Tuesday of the one before beat its Thursday",
 }
 
 
@@ -27,7 +28,10 @@ def planted(
     random = np.random.default_rng([seed, 16])
     switches = np.cumsum(random.random(noise.close.shape) < 1 / 60, axis=0)
     regimes = (-1.0) ** (switches + random.integers(2, size=tickers))
-    expected = _expected(np.log(noise.close), regimes, list(PATTERNS).index(pattern), strength)
+    is_heavy = noise.volume > noise.panel().volume.rolling(20).mean().to_numpy()
+    expected = _expected(
+        np.log(noise.close), regimes, is_heavy, list(PATTERNS).index(pattern), strength
+    )
     growth = np.exp(np.cumsum(expected, axis=0) - expected)  # each is earned in the next session
     opens, closes = noise.open * np.vstack([growth[:1], growth[:-1]]), noise.close * growth
     high = np.maximum(opens, closes) * noise.high / np.maximum(noise.open, noise.close)
@@ -36,13 +40,16 @@ def planted(
 
 
 @numba.njit
-def _expected(logs: np.ndarray, regimes: np.ndarray, pattern: int, strength: float) -> np.ndarray:
+def _expected(
+    logs: np.ndarray, regimes: np.ndarray, is_heavy: np.ndarray, pattern: int, strength: float
+) -> np.ndarray:
     expected = np.zeros(logs.shape)
     for ticker in range(logs.shape[1]):
-        level, added = logs[:, ticker] / VOLATILITY, 0.0
+        level, added, pushes = logs[:, ticker] / VOLATILITY, 0.0, np.zeros(len(logs))
+        is_up, extreme = False, np.inf
         for bar in range(20, len(level)):
             level[bar] += added
-            month, day = (level[bar] - level[bar - 20]) / 20**0.5, level[bar] - level[bar - 1]
+            month = (level[bar] - level[bar - 20]) / 20**0.5
             if pattern == 0:
                 push = regimes[bar, ticker]
             elif pattern == 1:
@@ -50,12 +57,22 @@ def _expected(logs: np.ndarray, regimes: np.ndarray, pattern: int, strength: flo
             elif pattern == 2:
                 push = 1.7 if month < -0.5 else -0.6
             elif pattern == 3:
-                gap = (level[bar] - level[bar - 9 : bar + 1].mean()) / 1.7
-                push = -1.4 * np.sin(2.4 * min(max(gap, -2.0), 2.0))
+                average = level[bar - 4 : bar + 1].mean()
+                extreme = max(extreme, average) if is_up else min(extreme, average)
+                if abs(average - extreme) >= 0.02 / VOLATILITY:
+                    is_up, extreme = not is_up, average
+                    pushes[bar : bar + 15] += is_up * (1.7 if is_heavy[bar, ticker] else -1.7)
+                push = pushes[bar]
             elif pattern == 4:
-                push = np.sign(day) * (1.0 if abs(day) < 0.8 else -1.0)
+                push = 1.0 if abs(level[bar] - level[bar - 19 : bar + 1].mean()) < 1.6 else -1.0
+            elif pattern == 5:
+                move = (level[bar] - level[bar - 10]) / 10**0.5
+                pushes[bar] = np.sign(move) * (1.0 if abs(move) < 0.8 else -1.0)
+                push = 2.2 * pushes[bar - 9 : bar + 1].mean()
             else:
-                push = (level[bar - 2] - level[bar - 3] - day) / 2**0.5
+                friday = bar - (bar + 1) % 5
+                moves = np.diff(level[friday - 4 : friday])
+                push = (moves[0] - moves[2]) / 2**0.5
             expected[bar, ticker] = strength * push
             added += strength * push / VOLATILITY
     return expected

@@ -177,7 +177,7 @@ class Market:
         """
         own = OwnBars(self.has_bar)
         values = compute(*(pd.DataFrame(own.packed(table), copy=False) for table in tables))
-        return own.unpacked(np.asarray(values, float), carried=carried)
+        return own.unpacking(carried=carried)(np.asarray(values, float))
 
     def bars(self, ticker: str | None = None) -> pd.DataFrame:
         """A fresh copy of one ticker's bars (by default the first one's), with the extras."""

@@ -166,6 +166,6 @@ def _volatility(panel: Panel, rows: np.ndarray) -> np.ndarray:
     own = OwnBars(~np.isnan(close))
     returns = past_return(own.packed(close), 1)
     long, short = (
-        own.unpacked(deviation(returns, n), rows, carried=True) for n in _VOLATILITY_BARS
+        own.unpacking(rows, carried=True)(deviation(returns, n)) for n in _VOLATILITY_BARS
     )
     return np.where(np.isnan(long), short, long)

@@ -5,7 +5,7 @@ from strategies import SignalStrategy, Trading
 
 
 class BiasTreeStrategy(SignalStrategy):
-    """Buys when two decision trees in series both expect a rise, and holds at least 20 bars."""
+    """Buys when two decision trees in series both expect a rise, and holds at least 5 bars."""
 
     signal = BiasTree()
-    trading = Trading(hold_bars=20)
+    trading = Trading(hold_bars=signal.horizon)

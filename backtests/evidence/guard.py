@@ -196,7 +196,7 @@ def _compare_model(walk: Walk, last: int) -> None:
                 repeated = cases.decisions(fit.fitted, walk.features.take(rows))
                 _require_repeatable(name, _first_difference(block, repeated) is None)
                 advice = (
-                    f"`{cases.deciding}` must judge each date alone. Learn any scale or threshold "
+                    f"`{cases.deciding}` must judge each row alone. Learn any scale or threshold "
                     "in `fit`."
                 )
                 day, cut = cases.dates[cases.bars[rows[cell[0]]]], cases.dates[last]

@@ -100,10 +100,11 @@ class FeatureTables(Mapping[str, pd.DataFrame]):
             level = own.packed(self._market_level[:, None] + 0 * tables[3])
             market = np.diff(level, axis=0, prepend=np.nan)
             prices = Prices(*map(own.packed, tables), np.expm1(market))
+            unpacked = own.unpacking(rows)
             for number, name in enumerate(names):
                 feature = CATALOGUE[name]
                 values = feature.formula(prices, feature.bars)
-                out[number, :, first : first + step] = own.unpacked(values, rows)
+                out[number, :, first : first + step] = unpacked(values)
         return out
 
     @cached_property

@@ -1,8 +1,8 @@
 """The two-layer bias decision tree, after Wang and Chan (2006)."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise, product
+from itertools import product
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -10,13 +10,20 @@ import pandas as pd
 from pydantic import Field
 
 from signals import indicators
-from signals.models.labels import ForwardModel, forward_return
+from signals.models.labels import (
+    ForwardModel,
+    bar_numbers,
+    forward_return,
+    purged_folds,
+    purged_split,
+)
 from signals.models.scorecard import HitCount, mean_return, percent, pooled, score, score_leaves
 from signals.models.trees import STAY_OUT, BinnedFeatures, Tree
 
 _FIRST_LAYER = f"layer 1's chance{indicators.PERCENT}"
 _BUYS, _ANY_BAR = "both layers pass", "any bar"
 _NO_CASES = HitCount(0, 0)
+_LEAF_SHARE = 0.25  # returns are so noisy that smaller leaves are mostly chance
 _TUNING_GRID = (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
 _TUNING_SHARE = 0.3
 _TUNING_BUYS = 30
@@ -112,21 +119,29 @@ class BiasTree(ForwardModel):
         targets = BiasTree(up_threshold=0.6).generate(load_market("MSFT", end="2002").bars())
     """
 
-    # Labels overlap, so even this window holds only about 75 independent ones.
-    train_bars: int | None = Field(1500, ge=2, description="the training window grows to this")
-    horizon: int = Field(20, ge=1, description="bars over which a rise is measured")
+    train_bars: int | None = Field(2500, ge=2, description="the training window grows to this")
+    max_rows: int | None = Field(
+        60_000, ge=20, description="a pooled fit samples this many at most"
+    )
+    horizon: int = Field(5, ge=1, description="bars over which a rise is measured")
     min_gain: float | None = Field(
         None,
         ge=0,
         lt=1,
         description="return that layer 2 asks for; by default a quarter of a standard deviation",
     )
-    up_threshold: float = Field(0.55, ge=0, le=1, description="chance of a rise to pass layer 1")
-    buy_threshold: float = Field(0.55, ge=0, le=1, description="chance of min_gain to pass layer 2")
+    up_threshold: float | None = Field(
+        None, ge=0, le=1, description="chance of a rise to pass layer 1; by default any bar's"
+    )
+    buy_threshold: float | None = Field(
+        None, ge=0, le=1, description="chance of min_gain to pass layer 2; by default any bar's"
+    )
     tune: bool = Field(False, description="choose both thresholds on the window's latest bars")
     node: Literal["tree", "gaussian"] = Field("tree", description="the classifier in each layer")
     max_depth: int = Field(2, ge=1, le=30, description="most conditions in a tree's rule")
-    min_leaf: int = Field(20, ge=1, description="fewest training bars behind a tree's rule")
+    min_leaf: int | None = Field(
+        None, ge=1, description="fewest bars behind a tree's rule; by default a quarter of all"
+    )
     shrinkage: float = Field(0.3, gt=0, le=1, description="a Gaussian node's regularisation")
     folds: int = Field(3, ge=2, le=20, description="purged folds that pick layer 2's training bars")
 
@@ -153,17 +168,18 @@ class BiasTree(ForwardModel):
             y,
             rows,
             max_depth=self.max_depth,
-            min_leaf=self.min_leaf,
+            min_leaf=self.min_leaf or max(self.min_labels, round(_LEAF_SHARE * len(y[rows]))),
             criterion="gini",
             seed=self.seed,
         )
 
     def fit(self, X: pd.DataFrame, y: pd.Series) -> BiasFit:
         values, returns, names = X.to_numpy(float), y.to_numpy(float), X.columns.tolist()
-        thresholds = self.up_threshold, self.buy_threshold
+        thresholds: tuple[float | None, float | None] = self.up_threshold, self.buy_threshold
+        bars = bar_numbers(X.index)
         if self.tune:
-            thresholds = self._tuned_thresholds(values, returns, names) or thresholds
-        fitted = self._fit_layers(values, returns, names, *thresholds)
+            thresholds = self._tuned_thresholds(values, returns, bars, names) or thresholds
+        fitted = self._fit_layers(values, returns, bars, names, *thresholds)
         rose = returns > 0
         return replace(
             fitted, bought=HitCount.of(rose[fitted.buys(values)]), overall=HitCount.of(rose)
@@ -237,18 +253,23 @@ class BiasTree(ForwardModel):
         self,
         X: np.ndarray,
         returns: np.ndarray,
+        bars: np.ndarray,
         names: list[str],
-        up_threshold: float,
-        buy_threshold: float,
+        up_threshold: float | None,
+        buy_threshold: float | None,
     ) -> BiasFit:
         min_gain = float(returns.std() / 4) if self.min_gain is None else self.min_gain
         rose = returns > 0
+        if up_threshold is None:
+            up_threshold = float(rose.mean())
+        if buy_threshold is None:
+            buy_threshold = float((returns > min_gain).mean())
         if rose.all() or not rose.any():
             return BiasFit(None, None, up_threshold, buy_threshold, min_gain)
         learn_up = self.learner(X, rose, names)
         # Layer 2 must meet layer 1's real mistakes, which in-sample posteriors would hide.
         out_of_fold = np.full(len(X), np.nan)
-        for training, held_out in purged_folds(len(X), self.folds, self.horizon):
+        for training, held_out in purged_folds(bars, self.folds, self.horizon):
             if len(training) >= self.min_labels:
                 out_of_fold[held_out] = learn_up(training).probability(X[held_out])
         passed = out_of_fold >= up_threshold
@@ -259,15 +280,16 @@ class BiasTree(ForwardModel):
         return BiasFit(learn_up(np.arange(len(X))), buy, up_threshold, buy_threshold, min_gain)
 
     def _tuned_thresholds(
-        self, X: np.ndarray, returns: np.ndarray, names: list[str]
+        self, X: np.ndarray, returns: np.ndarray, bars: np.ndarray, names: list[str]
     ) -> tuple[float, float] | None:
         """The pair with the best purchase accuracy on the latest rows, if any buys enough."""
-        split = round(len(X) * (1 - _TUNING_SHARE))
-        end = split - self.horizon
+        end, split = purged_split(bars, _TUNING_SHARE, self.horizon)
         if end < self.min_labels:
             return None
         lowest = _TUNING_GRID[0]
-        up, buy = self._fit_layers(X[:end], returns[:end], names, lowest, lowest).chances(X[split:])
+        up, buy = self._fit_layers(
+            X[:end], returns[:end], bars[:end], names, lowest, lowest
+        ).chances(X[split:])
         rose = returns[split:] > 0
         accuracy = {
             (first, second): rose[bought].mean()
@@ -275,13 +297,6 @@ class BiasTree(ForwardModel):
             if (bought := (up >= first) & (buy >= second)).sum() >= _TUNING_BUYS
         }
         return max(accuracy, key=accuracy.__getitem__, default=None)
-
-
-def purged_folds(rows: int, folds: int, horizon: int) -> Iterator[tuple[np.ndarray, slice]]:
-    """Consecutive blocks, each with the rows outside it whose labels do not overlap its own."""
-    for start, stop in pairwise(rows * fold // folds for fold in range(folds + 1)):
-        before, after = np.arange(start - horizon), np.arange(stop + horizon, rows)
-        yield np.concatenate([before, after]), slice(start, stop)
 
 
 def _with_chance(X: np.ndarray, chance: np.ndarray) -> np.ndarray:

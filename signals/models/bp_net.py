@@ -1,13 +1,13 @@
 """A back-propagation network that forecasts the trend, after Zhang, Jiang and Li (2004)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
 from signals import indicators
-from signals.models.labels import ForwardModel, forward_mean_return
+from signals.models.labels import ForwardModel, bar_numbers, forward_mean_return, purged_split
 from signals.models.network import Network, Scaler, train
 from signals.models.scorecard import percent
 
@@ -53,12 +53,16 @@ class BPNet(ForwardModel):
         targets = BPNet(networks=1).generate(load_market("MSFT", end="2002").bars())
     """
 
+    train_bars: int | None = Field(2000, ge=2, description="the training window grows to this")
+    max_rows: int | None = Field(
+        30_000, ge=20, description="a pooled fit samples this many at most"
+    )
     horizon: int = Field(5, ge=1, description="bars whose mean close is forecast")
     threshold: float | None = Field(
         None,
         ge=0,
         lt=1,
-        description="forecast return that gives a sign; by default a tenth of a standard deviation",
+        description="forecast return that gives a sign; by default a quarter of their spread",
     )
     lags: int = Field(5, ge=1, le=60, description="latest one-bar returns among the inputs")
     hidden_units: int = Field(10, ge=1, le=1000, description="units in the hidden layer")
@@ -91,9 +95,9 @@ class BPNet(ForwardModel):
         rows = inputs.standardise(values).astype(np.float32, order="C")
         wanted = target.standardise(returns).astype(np.float32)
         end, held_out = len(rows), None
-        split = len(rows) - round(self.holdout * len(rows))
-        if split < len(rows) and split - self.horizon >= self.min_labels:
-            end, held_out = split - self.horizon, (rows[split:], wanted[split:])
+        clear, split = purged_split(bar_numbers(X.index), self.holdout, self.horizon)
+        if split < len(rows) and clear >= self.min_labels:
+            end, held_out = clear, (rows[split:], wanted[split:])
         networks = tuple(
             train(
                 rows[:end],
@@ -108,8 +112,9 @@ class BPNet(ForwardModel):
             )
             for seed in np.random.SeedSequence(self.seed).generate_state(self.networks)
         )
-        threshold = float(target.scale / 10) if self.threshold is None else self.threshold
-        return NetworkFit(tuple(X.columns), inputs, target, networks, threshold, (rows, returns))
+        fitted = NetworkFit(tuple(X.columns), inputs, target, networks, 0.0, (rows, returns))
+        usual = float(fitted.forecast(rows).std() / 4)
+        return replace(fitted, threshold=usual if self.threshold is None else self.threshold)
 
     def forecast(self, fitted: NetworkFit, X: pd.DataFrame) -> np.ndarray:
         """The forecast return from each row's close to the mean of the next `horizon`."""

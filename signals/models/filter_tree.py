@@ -18,6 +18,8 @@ from signals.models.trees import BinnedFeatures, Tree
 _STEERING = ("filter is long", "buying point", "training point", "outside variables")
 _LONG, _BUYING_POINT, _TRAINING_POINT, _OUTSIDE = range(len(_STEERING))
 _POOLED_SCALES = (0.25, 0.5, 1.5, 2.0)
+_MOST_LEAVES = 10
+_DOUBT = 1.645  # standard errors by which a leaf must miss break-even to overrule the filter
 _TAKEN, _ALL = "buying points taken", "all buying points"
 
 
@@ -56,9 +58,13 @@ class FilterTree(Filter, ForwardModel):
         0.001, gt=-1, description="return before costs that makes a buying point effective"
     )
     threshold: float | None = Field(
-        None, ge=0, le=1, description="chance of that to take a point; by default break-even"
+        None,
+        ge=0,
+        le=1,
+        description="chance of that to take a point; by default just under break-even",
     )
-    pool: bool = Field(True, description="also learn from smaller and larger filters' points")
+    max_rows: int | None = Field(None, ge=20, description="a pooled fit samples this many at most")
+    pool: bool = Field(False, description="also learn from smaller and larger filters' points")
     with_prices: bool = Field(False, description="keep the price variables beside outside series")
     growth_days: int = Field(
         365,
@@ -67,7 +73,7 @@ class FilterTree(Filter, ForwardModel):
         description="calendar days over which an outside series' growth is taken",
     )
     max_depth: int = Field(4, ge=1, le=30, description="most conditions in a rule")
-    min_leaf: int = Field(5, ge=1, description="fewest training trades behind a rule")
+    min_leaf: int = Field(8, ge=1, description="fewest training trades behind a rule")
     confidence: float = Field(0.25, gt=0, le=0.5, description="C4.5's factor; lower prunes more")
 
     label_fields: ClassVar[tuple[str, ...]] = ("window", "min_hold_bars")
@@ -97,7 +103,7 @@ class FilterTree(Filter, ForwardModel):
         screen = self._fit_screen(values, returns, X.columns.tolist())
         effective, offered = returns > self.min_gain, values[:, _BUYING_POINT] == 1
         counts = HitCount.of(effective[_taken(screen, values)]), HitCount.of(effective[offered])
-        size = float(np.median(self.sizes(X.index[-20:])))
+        size = float(np.median(self.sizes(X.index.unique()[-20:])))
         return FilterFit(screen, size, bool(values[0, _OUTSIDE]), *counts)
 
     def decide(self, fitted: FilterFit, X: pd.DataFrame) -> np.ndarray:
@@ -122,7 +128,7 @@ class FilterTree(Filter, ForwardModel):
             lines.append("The tree sees the outside series alone, as in the paper.")
         if fitted.screen is None:
             lines.append(
-                "No point is taken: the window had too few trades with known variables, or "
+                "Every point is taken: the window had too few trades with known variables, or "
                 "only one outcome."
             )
         else:
@@ -172,7 +178,8 @@ class FilterTree(Filter, ForwardModel):
         )
 
     def _fit_screen(self, X: np.ndarray, returns: np.ndarray, names: list[str]) -> Screen | None:
-        points, first = np.flatnonzero(X[:, _TRAINING_POINT]), len(_STEERING)
+        own, first = X[:, _BUYING_POINT].sum(), len(_STEERING)
+        points = np.flatnonzero(X[:, _TRAINING_POINT])
         rows, columns = usable_cases(X[points, first:], names[first:])
         points, columns = points[rows], columns + first
         excess = returns[points] - self.min_gain
@@ -180,13 +187,16 @@ class FilterTree(Filter, ForwardModel):
         if len(points) < 2 * self.min_leaf or not len(columns) or len(set(effective)) == 1:
             return None
         grid = BinnedFeatures.of(X[np.ix_(points, columns)], [names[column] for column in columns])
-        tree = grid.grow(
-            effective, max_depth=self.max_depth, min_leaf=self.min_leaf, seed=self.seed
-        )
+        least = max(self.min_leaf, len(points) // _MOST_LEAVES)
+        tree = grid.grow(effective, max_depth=self.max_depth, min_leaf=least, seed=self.seed)
         # A filter loses often and wins large, so asking for even odds would refuse good trades.
         gain, loss = excess[effective].mean(), -excess[~effective].mean()
-        threshold = loss / (gain + loss) if self.threshold is None else self.threshold
-        return Screen(tree.pruned(self.confidence), columns, float(threshold))
+        even = loss / (gain + loss) if self.threshold is None else self.threshold
+        doubt = _DOUBT * (even * (1 - even) / max(own, 1)) ** 0.5 * (self.threshold is None)
+        threshold = max(even - doubt, 0.0)
+        return Screen(
+            tree.pruned(self.confidence, np.clip(even, 0.01, 0.99)), columns, float(threshold)
+        )
 
     def _sentences(self, screen: Screen) -> dict[int, str]:
         return screen.tree.sentences(
@@ -197,7 +207,7 @@ class FilterTree(Filter, ForwardModel):
 def _taken(screen: Screen | None, features: np.ndarray) -> np.ndarray:
     """The rows that are buying points and pass the screen."""
     if screen is None:
-        return np.zeros(len(features), bool)
+        return features[:, _BUYING_POINT] == 1
     chances = screen.tree.probability(features[:, screen.columns])
     return (features[:, _BUYING_POINT] == 1) & (chances >= screen.threshold)
 

@@ -1,5 +1,7 @@
 """What happened next. These look ahead, so they belong in `label` and never in `features`."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import ClassVar, Self
 
 import numpy as np
@@ -19,17 +21,21 @@ class ForwardModel(Model):
     label_fields: ClassVar[tuple[str, ...]] = ("horizon",)
 
     def pool_labels(self, labels: pd.Series) -> pd.Series:
-        """Among many tickers, each return less that date's mean: the market's moves are too few."""
-        if labels.dtype.kind != "f":
-            return labels
-        dates = labels.groupby(level=0, sort=False)
-        return labels - dates.transform("mean").where(dates.transform("count") >= _CROWD, 0.0)
+        return beside_the_others(labels)
 
     @model_validator(mode="after")
     def _window_holds_labels(self) -> Self:
         label_bars = sum(getattr(self, name) for name in self.label_fields)
         check_window(self, label_bars, " or ".join(self.label_fields))
         return self
+
+
+def beside_the_others(returns: pd.Series) -> pd.Series:
+    """Among many tickers, each less its date's mean: the market's moves are too few to learn."""
+    if returns.dtype.kind != "f":
+        return returns
+    dates = returns.groupby(level=0, sort=False)
+    return returns - dates.transform("mean").where(dates.transform("count") >= _CROWD, 0.0)
 
 
 def check_window(model: Model, label_bars: int, fields: str) -> None:
@@ -54,6 +60,24 @@ def forward_mean_return(close: pd.Series, horizon: int) -> pd.Series:
     known = max(len(prices) - horizon, 0)
     gains = sum(prices[ahead : ahead + known] - prices[:known] for ahead in range(1, horizon + 1))
     return _padded(gains / horizon / prices[:known], close.index)
+
+
+def bar_numbers(dates: pd.Index) -> np.ndarray:
+    """Each training row's place among their dates. Pooled rows share some."""
+    return np.r_[0, np.cumsum(dates[1:] != dates[:-1])]
+
+
+def purged_folds(bars: np.ndarray, folds: int, horizon: int) -> Iterator[tuple[np.ndarray, slice]]:
+    """Consecutive blocks, each with the rows outside it whose labels do not overlap its own."""
+    for start, stop in pairwise((bars[-1] + 1) * fold // folds for fold in range(folds + 1)):
+        outside = (bars < start - horizon) | (bars >= stop + horizon)
+        yield np.flatnonzero(outside), slice(*bars.searchsorted([start, stop]))
+
+
+def purged_split(bars: np.ndarray, share: float, horizon: int) -> tuple[int, int]:
+    """The row before which labels are clear of the latest `share` of the bars, and its first."""
+    first = bars[-1] + 1 - round(share * (bars[-1] + 1))
+    return int(bars.searchsorted(first - horizon)), int(bars.searchsorted(first))
 
 
 def _padded(known: np.ndarray, index: pd.Index) -> pd.Series:

@@ -57,9 +57,13 @@ class Tree:
         """Each row's chance of yes."""
         return self.posterior[self.leaves_of(X)]
 
-    def pruned(self, confidence: float = 0.25) -> "Tree":
-        """Bottom-up, make a leaf of each node whose estimated errors would not rise."""
-        wrong = np.minimum(self.hits, self.cases - self.hits)
+    def pruned(self, confidence: float = 0.25, break_even: float = 0.5) -> "Tree":
+        """Bottom-up, make a leaf of each node whose estimated errors would not rise.
+
+        Errors weigh by their cost, which is even when the chance of yes is `break_even`.
+        """
+        yes, no = self.hits * (1 - break_even), (self.cases - self.hits) * break_even
+        wrong = self.cases * np.minimum(yes, no) / (yes + no)
         errors = self.cases * error_bound(wrong, self.cases, confidence)
         left = self.left.copy()
         for node in np.flatnonzero(left != _LEAF)[::-1]:  # children come after their parent

@@ -1,6 +1,6 @@
 """Fuzzy time series as a walk-forward model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -10,7 +10,7 @@ from pydantic import Field
 from feeds.errors import InputError, did_you_mean
 from signals.model import Model
 from signals.models.fuzzy.forecaster import FuzzyFit, FuzzyForecaster, FuzzySettings, Recent, lagged
-from signals.models.labels import forward_return
+from signals.models.labels import bar_numbers, forward_return
 from signals.models.scorecard import percent
 
 # A change is kept as an index, 102 for +2%, because the fuzzy metric needs positive values.
@@ -28,6 +28,8 @@ class ChangeFit:
     limits: tuple[float, float]  # changes beyond these count as these
     fuzzy: FuzzyFit
     training: Recent
+    offset: float = 0.0  # what the intervals' midpoints add to every forecast
+    threshold: float = 0.0
 
 
 class FuzzyTS(FuzzySettings, Model):
@@ -39,12 +41,14 @@ class FuzzyTS(FuzzySettings, Model):
         targets = FuzzyTS(method="chen").generate(load_market("MSFT", end="2002").bars())
     """
 
-    train_bars: int | None = Field(750, ge=21, description="the training window grows to this")
+    train_bars: int | None = Field(2500, ge=21, description="the training window grows to this")
     change_bars: int | None = Field(
         None, ge=1, description="bars that a change spans; by default each fit picks 1, 5 or 10"
     )
-    threshold: float = Field(
-        0.001, ge=0, description="a smaller forecast change keeps the position (0.001 is 0.1%)"
+    threshold: float | None = Field(
+        None,
+        ge=0,
+        description="a smaller forecast keeps the position; by default a quarter of their spread",
     )
     second_factor: str | None = Field(
         None, description="two_factor: the column whose change is used; by default the bar's range"
@@ -79,11 +83,15 @@ class FuzzyTS(FuzzySettings, Model):
         limits = (_UNCHANGED / reach, _UNCHANGED * reach)
         settings = {name: getattr(self, name) for name in FuzzySettings.model_fields}
         fuzzy = FuzzyForecaster(**settings).learn(_within(training, limits))
-        return ChangeFit(span, limits, fuzzy, training)
+        fitted = ChangeFit(span, limits, fuzzy, training)
+        forecasts = _expected(fitted, training.earlier())
+        offset = forecasts.mean() - (_within(training, limits).main[:, 0].mean() / _UNCHANGED - 1)
+        threshold = forecasts.std() / 4 if self.threshold is None else self.threshold
+        return replace(fitted, offset=offset * self.use_relations, threshold=threshold)
 
     def decide(self, fitted: ChangeFit, X: pd.DataFrame) -> np.ndarray:
         changes = self.forecast(fitted, X)
-        return np.where(np.abs(changes) > self.threshold, np.sign(changes), np.nan)
+        return np.where(np.abs(changes) > fitted.threshold, np.sign(changes), np.nan)
 
     def forecast(self, fitted: ChangeFit, X: pd.DataFrame) -> np.ndarray:
         """The return expected over the `fitted.span` bars after each row."""
@@ -95,7 +103,7 @@ class FuzzyTS(FuzzySettings, Model):
             f"{len(fitted.fuzzy.partition)} intervals. A forecast is the average for its interval."
         )
         rules = (
-            f"{rule.rule} -> {percent(rule.forecast)} next, {self._action(rule.forecast)}: "
+            f"{rule.rule} -> {percent(rule.forecast)} next, {_action(fitted, rule.forecast)}: "
             f"{rule.rose:.0%} of {rule.cases} cases rose"
             for rule in _record(fitted, fitted.training).itertuples()
         )
@@ -104,7 +112,7 @@ class FuzzyTS(FuzzySettings, Model):
     def assess(self, fitted: ChangeFit, X: pd.DataFrame, y: pd.Series) -> pd.DataFrame | None:
         """A row for each interval. Errors are returns; "same as yesterday" forecasts no change."""
         # The changes that end in the first rows began before the fit.
-        later = self._recent(X.to_numpy()[fitted.span :], fitted.span)
+        later = self._recent(X.to_numpy()[bar_numbers(X.index) >= fitted.span], fitted.span)
         if not len(later.main):
             return None
         table = _record(fitted, later).drop(columns="rose")
@@ -133,7 +141,7 @@ class FuzzyTS(FuzzySettings, Model):
         change = self.forecast(fitted, row)[-1]
         return (
             f"{_interval(fitted, state)} (it is {percent(latest / _UNCHANGED - 1)}) -> "
-            f"{percent(change)} next, {self._action(change)}"
+            f"{percent(change)} next, {_action(fitted, change)}"
         )
 
     @property
@@ -172,8 +180,9 @@ class FuzzyTS(FuzzySettings, Model):
         series = features.reshape(shape)[:, self._spans.index(span)].swapaxes(0, 1)
         return Recent(**dict(zip(self._series_names, series, strict=True)))
 
-    def _action(self, change: float) -> str:
-        return "no order" if abs(change) <= self.threshold else "buy" if change > 0 else "sell"
+
+def _action(fitted: ChangeFit, change: float) -> str:
+    return "no order" if abs(change) <= fitted.threshold else "buy" if change > 0 else "sell"
 
 
 def _foresight(changes: np.ndarray, returns: np.ndarray) -> float:
@@ -190,7 +199,7 @@ def _within(recent: Recent, limits: tuple[float, float]) -> Recent:
 
 
 def _expected(fitted: ChangeFit, recent: Recent) -> np.ndarray:
-    return fitted.fuzzy.predict(_within(recent, fitted.limits)) / _UNCHANGED - 1
+    return fitted.fuzzy.predict(_within(recent, fitted.limits)) / _UNCHANGED - 1 - fitted.offset
 
 
 def _interval(fitted: ChangeFit, state: np.ndarray) -> str:

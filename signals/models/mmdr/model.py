@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from feeds.errors import InputError
 from signals.indicators import past_return
 from signals.model import Model
-from signals.models.labels import check_window, forward_return
+from signals.models.labels import beside_the_others, check_window, forward_return
 from signals.models.mmdr import wording
 from signals.models.mmdr.forecast import Bounds, RuleSet
 from signals.models.mmdr.objects import DAYS, patterns_of, spaced, week_terms
@@ -46,6 +46,7 @@ class MMDR(Model):
         targets = MMDR(max_depth=2).generate(load_market("MSFT", end="2002").bars())
     """
 
+    train_bars: int | None = Field(1500, ge=2, description="the training window grows to this")
     horizon: int = Field(5, ge=1, description="bars ahead that the target's change spans")
     trend_bars: int = Field(
         20, ge=0, description="adds the changes over this many bars and half as many; 0 for none"
@@ -78,6 +79,12 @@ class MMDR(Model):
         spread = self.min_objects * DAYS * math.ceil(self.horizon / DAYS)
         check_window(self, spread + self.horizon - self.min_labels, "min_objects or horizon")
         return self
+
+    def most_rows(self) -> int | None:
+        return min(DAYS * self.max_objects, self.max_rows or math.inf) if self.pooled else None  # type: ignore[return-value]
+
+    def pool_labels(self, labels: pd.Series) -> pd.Series:
+        return beside_the_others(labels)
 
     def terms(self, bars: pd.DataFrame) -> pd.DataFrame:
         """What rules may compare, one column each. Row t may use bars up to t."""
@@ -174,7 +181,9 @@ class MMDR(Model):
         patterns, counts = np.unique(values[:, _PATTERN], return_counts=True)
         for pattern in patterns[counts >= at_least]:
             rows = np.flatnonzero(values[:, _PATTERN] == pattern)
-            rows = rows[spaced(values[rows, _BAR], self.horizon)][-self.max_objects :]
+            if X.index.is_unique:  # pooled rows are a sample, in which few overlap
+                rows = rows[spaced(values[rows, _BAR], self.horizon)]
+            rows = rows[-self.max_objects :]
             if len(rows) >= at_least:
                 rows = rows[np.argsort(targets[rows], kind="stable")]
                 yield int(pattern), values[rows, _TERMS], targets[rows]

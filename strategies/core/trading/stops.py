@@ -108,7 +108,10 @@ def touched(bar: int, ticker: int, which: int, tape: Tape, book: Book) -> float:
 def enter_in_basket(ticker: int, shares: float, price: float, is_sized: bool, book: Book) -> None:
     """Before the fill is in the book. `is_sized` is false for one that only keeps a weight."""
     status, position, held = book.status[0], book.positions[ticker], book.shares[ticker]
-    if not np.count_nonzero(book.shares):
+    legs = 0
+    for other in range(len(book.shares)):
+        legs += book.shares[other] != 0
+    if not legs:
         status.basket_paid, status.basket_best = 0.0, 1.0
     status.basket_paid += shares * price
     if not held:

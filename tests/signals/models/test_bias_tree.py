@@ -7,7 +7,8 @@ from scipy.stats import multivariate_normal
 
 from feeds.simulator import simulate_bars
 from signals import BiasTree
-from signals.models.bias_tree import GaussianNode, purged_folds
+from signals.models.bias_tree import GaussianNode
+from signals.models.labels import bar_numbers, purged_folds
 from signals.walk import walk_forward
 
 NODES = ["tree", "gaussian"]
@@ -29,7 +30,7 @@ def latest_fit(model):
 @pytest.mark.parametrize("node", NODES)
 @pytest.mark.parametrize("seed", range(3))
 def test_layer_2_keeps_the_large_rises_among_those_that_layer_1_passes(node, seed):
-    model = BiasTree(node=node, min_gain=0.02)
+    model = BiasTree(node=node, min_gain=0.02, up_threshold=0.55, buy_threshold=0.55)
     fitted, (X, _) = model.fit(*planted(seed)), planted(seed + 10)
     assert np.mean((fitted.chances(X.to_numpy())[0] >= 0.55) == (X.a > 0)) > 0.9
     assert np.mean(model.decide(fitted, X) == ((X.a > 0) & (X.b > 0))) > 0.9
@@ -47,17 +48,25 @@ def test_raising_a_threshold_never_adds_a_buy(node, threshold):
 
 @pytest.mark.parametrize("node", NODES)
 def test_a_second_threshold_of_0_is_layer_1_alone(node):
-    model = BiasTree(node=node, buy_threshold=0)
+    model = BiasTree(node=node, up_threshold=0.55, buy_threshold=0)
     fitted, X = latest_fit(model)
     assert (model.decide(fitted, X) == (fitted.up.probability(X.to_numpy()) >= 0.55)).all()
 
 
-def test_folds_cover_every_row_and_train_on_no_overlapping_label():
-    folds = list(purged_folds(100, 3, 7))
-    assert np.concatenate([np.arange(100)[block] for _, block in folds]).tolist() == [*range(100)]
+@pytest.mark.parametrize("tickers", [1, 3])
+def test_folds_cover_every_row_and_train_on_no_overlapping_label(tickers):
+    dates = pd.bdate_range("2020", periods=100).repeat(tickers)
+    bars, folds = np.arange(100).repeat(tickers), list(purged_folds(bar_numbers(dates), 3, 7))
+    assert np.concatenate([bars[block] for _, block in folds]).tolist() == bars.tolist()
     for training, block in folds:
-        distance = np.abs(np.arange(100)[:, None] - np.arange(100)[block]).min(axis=1)
+        distance = np.abs(bars[:, None] - bars[block]).min(axis=1)
         assert training.tolist() == np.flatnonzero(distance > 7).tolist()
+
+
+def test_by_default_each_layer_asks_for_more_than_any_bar_gives():
+    X, y = planted(0)
+    fitted = BiasTree(min_gain=0.02).fit(X, y)
+    assert (fitted.up_threshold, fitted.buy_threshold) == ((y > 0).mean(), (y > 0.02).mean())
 
 
 def test_layer_2_learns_from_what_layer_1_passes_out_of_fold():
@@ -110,7 +119,9 @@ def test_tuning_raises_the_thresholds_when_that_buys_more_accurately():
 
 
 def test_tuning_keeps_the_given_thresholds_without_30_buys_to_judge_by():
-    fitted = BiasTree(tune=True, up_threshold=0.57, horizon=1).fit(*planted(0, 90))
+    fitted = BiasTree(tune=True, up_threshold=0.57, buy_threshold=0.55, horizon=1).fit(
+        *planted(0, 90)
+    )
     assert (fitted.up_threshold, fitted.buy_threshold) == (0.57, 0.55)
 
 

@@ -156,10 +156,12 @@ def test_outside_variables_worked_by_hand():
     )
 
 
-def test_the_default_threshold_is_where_wins_and_losses_break_even():
+def test_the_default_threshold_is_just_under_where_wins_and_losses_break_even():
     model, bars = FilterTree(min_gain=0), simulate_bars(1000)
     X = model.features(bars).dropna().assign(**{"training point": 1.0})
     y = pd.Series(np.resize([0.09, -0.03, -0.03], len(X)), X.index)
-    assert model.fit(X, y).screen.threshold == pytest.approx(0.25)
+    assert model.fit(X, y).screen.threshold == pytest.approx(
+        0.25 - 1.645 * (0.25 * 0.75 / X["buying point"].sum()) ** 0.5
+    )
     assert FilterTree(threshold=0.5).fit(X, y).screen.threshold == 0.5
-    assert not np.nansum(model.decide(model.fit(X, y.abs()), X))
+    assert np.nansum(model.decide(model.fit(X, y.abs()), X)) == X["buying point"].sum()

@@ -187,7 +187,7 @@ def test_patterns_are_weekdays_and_a_holiday_breaks_them():
 
 def test_objects_are_thinned_until_their_targets_do_not_overlap():
     assert spaced(np.array([0, 5, 10, 20, 25]), 10).tolist() == [0, 2, 4]
-    fitted = walk_forward(MMDR(horizon=10), simulate_bars(1000)).fits[-1].fitted
+    fitted = walk_forward(MMDR(horizon=10, train_bars=750), simulate_bars(1000)).fits[-1].fitted
     assert {len(rule_set.targets) for rule_set in fitted.by_pattern.values()} == {74}
 
 
@@ -271,7 +271,7 @@ def test_mmdr_uses_a_users_own_term():
         WithText().generate(bars)
 
 
-@pytest.mark.parametrize("settings", [{"train_bars": 100}, {"horizon": 30}, {"max_objects": 10}])
+@pytest.mark.parametrize("settings", [{"train_bars": 100}, {"horizon": 60}, {"max_objects": 10}])
 def test_mmdr_refuses_settings_that_could_find_nothing(settings):
     with pytest.raises(ValidationError, match="min_objects"):
         MMDR(**settings)
