@@ -33,6 +33,7 @@ from strategies.core.plugins.discovery import load_plugin
 # Files, and the tickers whose bad prints the reader refuses.
 PANELS = {"1998_2001": "APH,FLIR,URBN,VAR", "2012_2017": "BHF,DHR,DXC,UA"}
 FUZZY_METHODS = ("chen", "weighted", "refined", "type2", "two_factor", "jilani_burney")
+MINED = ("bias_tree", "filter_tree", "bp_net", "fuzzy_ts", "mmdr")
 CLAIMED_YEARS = 7
 
 
@@ -237,8 +238,47 @@ def mmdr(data: Path, **options: Any) -> None:
     )
 
 
+def pooled(data: Path, **options: Any) -> None:
+    """The luck tests stop at 39 reruns, to save time."""
+    models = dict.fromkeys((*MINED, "logistic"), {"pooled": True})  # noqa: RUF024
+    rows = []
+    for years, faulty in PANELS.items():
+        members = data / "panel/sp500_members.csv"
+        market = load_market(data / f"panel/sp500_{years}.csv.gz", exclude=faulty, members=members)
+        for name, params in (models | {"boosted_rank": {}}).items():
+            result = run(name, market, params=params, reruns=39, **options)
+            rows.append({"Model": f"`{name}`", **returns(result), **_gain(result)})
+    show(rows)
+
+
+def industries(data: Path, **options: Any) -> None:
+    path = data / "french/49_Industry_Portfolios.CSV.gz"
+    market = load_market(path, returns="percent", members="all")
+    factors = data / "french/F-F_Research_Data_Factors_daily.CSV.gz"
+    rows = []
+    for start in (None, "2000-01-01"):
+        for label, bottom in (("top fifth", 0), ("top less bottom fifth", 0.2)):
+            params = {"lookback": 11, "skip": 0, "every": 1, "top": 0.2, "bottom": bottom}
+            result = run(
+                "momentum_rank", market, params=params, start=start, factors=factors, **options
+            )
+            ranking, fit = result.ranking, result.factors
+            more = {
+                "IC (t)": f"{ranking.ic:.3f} ({ranking.ic_t:.1f})",
+                "Three-factor alpha (t)": f"{percent(fit.alpha)} ({fit.alpha_t:.1f})",
+            }
+            rows.append({"Holds": label, **returns(result), **more, **_gain(result)})
+    show(rows)
+
+
+def _gain(result: Result) -> Row:
+    shown = {"Gain a year": percent(result.luck.gain), "Costs": percent(result.luck.cost_drag)}
+    return shown | {key: evidence(result)[key] for key in ("p", "Verdict")}
+
+
 SECTIONS: dict[str, Callable[..., None]] = {
-    section.__name__: section for section in (bias_tree, filter_tree, bp_net, fuzzy_ts, mmdr)
+    section.__name__: section
+    for section in (bias_tree, filter_tree, bp_net, fuzzy_ts, mmdr, pooled, industries)
 }
 
 

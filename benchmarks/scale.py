@@ -35,6 +35,11 @@ CASES = {
         50,
         lambda n: run("momentum_rank", 5040, n),
     ),
+    "boosted": (
+        "`boosted_rank`, {:,} stocks, 20 years",
+        300,
+        lambda n: run("boosted_rank", 5040, n),
+    ),
     "each": ("`sma_cross`, {:,} stocks, 20 years", 50, lambda n: run("sma_cross", 5040, n)),
     "sweep": ("Sweep of {:,} combinations, 5,000 bars", 10_000, sweep),
 }

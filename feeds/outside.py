@@ -202,8 +202,8 @@ def _by_ticker(
     known_at = _known_at(
         wide.index, own if is_at_starts else min(own, Interval(DAY)), bars, spec.lag
     )
-    if own > Interval(DAY) and not is_at_starts and not spec.lag:
-        known_at = known_at + DAY * (not bars.is_intraday)  # a report may follow that day's close
+    if own > Interval(DAY) and not (is_at_starts or spec.lag or bars.is_intraday):
+        known_at = known_at + DAY  # a report may follow that day's close
     groups = market.groups or {}
     owners = {t: t if t in has else groups.get(t) for t in market.tickers}
     owners = {ticker: owner for ticker, owner in owners.items() if owner in has}

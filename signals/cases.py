@@ -50,8 +50,11 @@ class Cases(ABC):
     def _labels(self, oldest: int, first: int, last: int) -> pd.Series: ...
 
     @abstractmethod
-    def cut(self, last: int) -> "Cases":
-        """Made anew, by a fresh model, from the prices up to that bar."""
+    def cut(self, last: int, listed_only: bool = False) -> "Cases":
+        """Made anew, by a fresh model, from the prices up to that bar.
+
+        `listed_only` hides later tickers from features that see them all.
+        """
 
 
 class TickerCases(Cases):
@@ -64,7 +67,7 @@ class TickerCases(Cases):
         labels = _labels_of(self.model, self._prices.iloc[oldest : last + 1])
         return labels.iloc[first - oldest :] if first > oldest else labels
 
-    def cut(self, last: int) -> "TickerCases":
+    def cut(self, last: int, listed_only: bool = False) -> "TickerCases":
         return TickerCases(self.model.fresh(), self._prices.iloc[: last + 1])
 
 
@@ -104,7 +107,7 @@ class PooledCases(Cases):
             pd.concat(parts, ignore_index=True).take(places).set_axis(self.dates[self.bars[rows]])
         )
 
-    def cut(self, last: int) -> "PooledCases":
+    def cut(self, last: int, listed_only: bool = False) -> "PooledCases":
         return PooledCases(self.model.fresh(), self._market.head(last + 1))
 
 

@@ -32,7 +32,7 @@ class Scores(Ranking):
     was_given: ClassVar[str | None] = "scores"
 
     def __init__(self, table: Any, **fields: Any) -> None:
-        super().__init__(table=read_by_ticker(table), **fields)  # type: ignore[call-arg]
+        super().__init__(table=read_by_ticker(table), **fields)
 
     def score(self, panel: Panel) -> pd.DataFrame:
         table = _for(self.table, panel)

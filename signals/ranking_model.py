@@ -19,6 +19,7 @@ from signals.ranking import Ranking
 from signals.walk import ALL_TICKERS, Trained, walk_forward
 
 _TRAINING_STEP = 5  # bars between training rows, whose labels mostly overlap
+_ROWS_A_BAR = 150  # a wider panel takes a longer step, to fit in memory
 _MOST_ASSESSED_ROWS = 10_000
 
 
@@ -118,9 +119,11 @@ class PanelCases(Cases):
 
     deciding = "predict"
 
-    def __init__(self, model: RankingModel, panel: Panel, asked: np.ndarray) -> None:
+    def __init__(self, model: RankingModel, panel: Panel, asked: np.ndarray, step: int = 0) -> None:
         self.model, self._panel, self._asked, self.dates = model, panel, asked, panel.close.index
-        is_trained = np.arange(len(self.dates)) % min(model.horizon, _TRAINING_STEP) == 0
+        usual = max(_TRAINING_STEP, panel.close.shape[1] // _ROWS_A_BAR)
+        self._step = step or min(model.horizon, usual)
+        is_trained = np.arange(len(self.dates)) % self._step == 0
         rows = np.union1d(np.flatnonzero(is_trained), asked)
         is_case = (panel.close.notna() & panel.members).to_numpy()[rows]
         places, self.columns = np.nonzero(is_case)
@@ -163,7 +166,7 @@ class PanelCases(Cases):
     def cut(self, last: int, listed_only: bool = False) -> "PanelCases":
         panel = self._panel.rows(slice(last + 1))
         panel = panel.listed() if listed_only else panel
-        return PanelCases(self.model.fresh(), panel, self._asked[self._asked <= last])
+        return PanelCases(self.model.fresh(), panel, self._asked[self._asked <= last], self._step)
 
 
 def added_by_feature(assessments: pd.DataFrame | None) -> pd.Series | None:

@@ -1,5 +1,6 @@
 """backtrader's broker, charging our costs and keeping a record of all that it does."""
 
+from collections import deque
 from typing import Any, NamedTuple
 
 import backtrader as bt
@@ -152,7 +153,7 @@ class RecordingBroker(bt.brokers.BackBroker):
     def _raise_cash(self, bar: int) -> None:
         """For a withdrawal, from all the long positions alike."""
         opens, costs = self.whole.tape.open[bar], self.window.costs
-        longs = np.flatnonzero((self.book.shares > 0) & (opens > 0))
+        longs = np.flatnonzero((self.book.shares > 0) & (opens > 0)).tolist()
         if len(longs):
             prices = [self._slipped(at, opens[at], -self.book.shares[at]) for at in longs]
             worth = self.book.shares[longs] @ prices * (1 - costs.commission - costs.sell_tax)
@@ -161,7 +162,8 @@ class RecordingBroker(bt.brokers.BackBroker):
                 self._force(
                     Ruled(at, book.OPEN, book.CASH_FLOW, -part * self.book.shares[at], opens[at])
                 )
-            waiting, self.submitted = self.submitted, type(self.submitted)()
+            waiting: Any = self.submitted
+            self.submitted: Any = deque()
             super().next()  # so that the strategy's own orders are checked against the new cash
             self.submitted = waiting
 

@@ -131,7 +131,9 @@ def _guard_signal(signal: Any, market: Market, targets: Any, depth: Depth) -> in
         # Only a bar that has rows shows whether they peek at the next.
         last = walk.cases.bars[max(walk.cases.bars.searchsorted(cut[1], side="right") - 1, 0)]
         _compare_model(walk, last)
-        if cut in listings and (feature := _changed_feature(walk, walk.cases.cut(last, True))):  # type: ignore[call-arg]
+        if cut in listings and (
+            feature := _changed_feature(walk, walk.cases.cut(last, listed_only=True))
+        ):
             raise _counts_unlisted(name, f"its feature '{feature[0]}'", market, last)
         return None
 
@@ -181,10 +183,10 @@ def _compare_model(walk: Walk, last: int) -> None:
     if found := _changed_feature(walk, short := cases.cut(last)):
         again = _changed_feature(replace(walk, cases=short), cases.cut(last))
         _require_repeatable(name, again is None)
-        feature, bar, *values = found
+        feature, bar, whole, part = found
         raise _changed(
-            name, f"its feature '{feature}'", cases.dates[bar], *values, cases.dates[last]
-        )  # type: ignore[call-arg]
+            name, f"its feature '{feature}'", cases.dates[bar], whole, part, cases.dates[last]
+        )
     for fit in walk.fits:
         rows = walk.rows(fit) if fit.start <= last < fit.stop else np.empty(0, int)
         if len(kept := rows[cases.bars[rows] <= last]):

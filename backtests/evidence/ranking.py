@@ -65,7 +65,7 @@ def _mean(label: str, ics: np.ndarray, overlap: int = 0) -> RankCorrelation:
     return RankCorrelation(label=label, dates=len(ics), ic=mean, t=t)
 
 
-def _by_quantile(scores: np.ndarray, returns: np.ndarray) -> list[float]:
+def _by_quantile(scores: np.ndarray, returns: np.ndarray) -> list[float | None]:
     """Each date counts alike. Tickers whose scores tie stay in one quantile."""
     known = ~np.isnan(scores)
     rows = np.flatnonzero(known.sum(axis=1) >= QUANTILES)

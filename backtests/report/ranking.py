@@ -86,7 +86,7 @@ def ranking_section(record: RunRecord) -> Iterator[Block]:
     years = table_of(found.by_year, {"Year": shown("label")} | figure, page_size=15)
     horizons = table_of(found.by_horizon, {"Bars after the fill": shown("label")} | figure)
     left = [Facts(_headline(found)), titled("By horizon", horizons), titled("By year", years)]
-    right = [found.quantile_returns and _fifths(found)]
+    right: list[Block] = [found.quantile_returns and _fifths(found)]
     if found.by_group:
         parts = {"Long": "long", "Short": "short", "Of the tickers": "ranked"}
         columns = {"Group": shown("group")} | {

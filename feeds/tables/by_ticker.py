@@ -45,7 +45,11 @@ def figures_in(table: Table) -> pd.DataFrame:
 
 def spread_by(table: Table, keys: pd.Series) -> pd.DataFrame:
     """Dates x (column, key). Rows without a key are left out."""
-    figures = figures_in(table).rename_axis("date").set_index(keys.str.strip().array, append=True)
+    figures = (
+        figures_in(table)
+        .rename_axis("date")
+        .set_index(pd.Index(keys.str.strip(), name="key"), append=True)
+    )
     is_kept = keys.notna().to_numpy() & ~figures.reset_index().duplicated().to_numpy()
     figures, lines = figures[is_kept], table.lines[is_kept]
     if (is_repeat := figures.index.duplicated()).any():

@@ -74,7 +74,9 @@ def order_of(values: np.ndarray) -> np.ndarray:
 def places(values: np.ndarray, counted: np.ndarray, order: np.ndarray | None = None) -> np.ndarray:
     """In each row, from 1 up among the `counted` cells. Ties share their mean place."""
     order = order_of(values) if order is None else order
-    return _places(np.require(values, float, "CW"), np.require(counted, bool, "CW"), order)
+    return _places(
+        np.require(values, float, ["C", "W"]), np.require(counted, bool, ["C", "W"]), order
+    )
 
 
 def correlations(one: np.ndarray, other: np.ndarray, order: np.ndarray | None = None) -> np.ndarray:

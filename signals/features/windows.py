@@ -59,7 +59,7 @@ def ratio(above: np.ndarray, below: np.ndarray, neutral: float = 0.0) -> np.ndar
 
 def _plain(table: np.ndarray) -> np.ndarray:
     """numba compiles again for each layout of array."""
-    return np.require(table, float, "CW")
+    return np.require(table, float, ["C", "W"])
 
 
 @inlined

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from backtests import InputError, LookAheadError, backtest, next_order
-from feeds import load_market, simulate_market
+from backtests import InputError, LookAheadError, backtest, check, next_order
+from feeds import Market, load_market, simulate_market
 from feeds.sessions import next_stamp
 from signals import Setup, Signal, UniverseSignal, Vote
 
@@ -125,3 +125,22 @@ def test_the_next_bar_on_every_day_of_a_year_and_after_a_half_day():
     minutes = minutes[minutes.day_of_week < 5]
     assert next_stamp(minutes[:-1], "America/New_York") == minutes[-1]
     assert next_stamp(minutes, "America/New_York") == pd.Timestamp("2019-12-26 09:30")
+
+
+def test_closed_weeks_suspensions_and_markets_that_never_close_are_no_look_ahead():
+    def weekly(bars):
+        return (closes := bars.close.resample("W").last()) > closes.shift().ffill()
+
+    bars = simulate_market(200).bars()
+    bars = bars.drop(bars["2000-03-20":"2000-04-12"].index)
+    for make in (weekly, lambda bars: rose(bars.close.resample("ME").last())):
+        assert check(From(make=make), Market.from_bars({"X": bars}))
+    daily = From(make=lambda bars: rose(bars.close.groupby(bars.index.date).last()))
+    assert backtest(daily, simulate_market(600, freq="h"), quick=True).metrics.trades
+
+
+def test_month_end_rows_rebalance_monthly_bars():
+    recipe = Path(__file__).parents[2] / "examples" / "recipes" / "sixty_forty.py"
+    params = {"stocks": "AAPL", "bonds": "IBM"}
+    result = backtest(recipe, ["AAPL", "IBM"], interval="1mo", params=params, quick=True)
+    assert result.weights.AAPL[1:].between(0.35, 0.75).all() and not result.sizing

@@ -126,3 +126,9 @@ def test_listing_runs_imports_nothing_heavy():
         "import sys, backtests; backtests.list_runs(); print({'numpy', 'pandas'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_none_may_be_swept_beside_words(cli):
+    words = "sweep --strategy sma_cross --ticker MSFT --param session=none,day --quick --out o"
+    outcome = cli(*words.split())
+    assert outcome.status == 0 and "nan" not in outcome.out

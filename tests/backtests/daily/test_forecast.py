@@ -200,3 +200,15 @@ def test_orders_for_later_in_the_bar_are_scaled_to_real_holdings():
         buy, sell = next_order(strategy, bars, **options).orders
         assert (buy.action, buy.kind, sell.action, sell.kind) == ("buy", kind, "sell", "close")
         assert (buy.shares, sell.shares, buy.stop_price) == approx((shares, shares, stop))
+
+
+def test_a_sale_at_the_close_buys_nothing_for_one_who_is_flat_and_a_day_keeps_its_target():
+    bars = flat_bars(10, 11, 12, 13, 14, 12)
+    options = {"end": bars.index[-1], "holdings": {"CASH": 1000}} | FREE
+    assert not next_order(
+        "sma_cross", bars, params={"fast": 1, "slow": 2, "fill": "close"}, **options
+    ).orders
+    buy, _ = next_order(
+        "buy_and_hold", bars, params={"session": "day", "take_profit": 0.5}, **options
+    ).orders
+    assert buy.take_profit_price == approx(18)

@@ -194,3 +194,39 @@ def test_extras_are_lines_for_a_plain_strategy_and_columns_in_ones_own_cerebro()
     assert cerebro.broker.getvalue() == approx(
         ours(Ours, market, commission_bps=10).metrics.final_equity
     )
+
+
+def test_a_withdrawal_sells_a_plain_strategys_shares_and_borrows_nothing():
+    class Holds(bt.Strategy):
+        def nextstart(self):
+            self.order_target_percent(target=0.95)
+
+    options = {"start": "2005-01-01", "end": "2006-12-31", "contribute": "-4000/month"}
+    result = backtest(Holds, "MSFT", quick=True, **options)
+    assert result.metrics.contributed == -92_000 and 0.99 < result.weights.max().max() <= 1
+    assert result.metrics.total_return == approx(result.buy_and_hold.total_return, abs=0.02)
+
+
+def test_a_plain_strategys_orders_keep_to_the_volume_and_leave_no_dust():
+    class Bracket(bt.Strategy):
+        def next(self):
+            if len(self) == 30:
+                close = self.data.close[0]
+                exits = {"limitprice": close * 1.03, "stopprice": close * 0.97}
+                self.buy_bracket(size=3000, exectype=bt.Order.Market, **exits)
+
+    bars = load_market("MSFT", end="2006-12-31").bars()["2005":]
+    result = backtest(Bracket, bars, max_volume_share=1e-5, quick=True)
+    assert list(result.trades.shares) == approx([3000])
+    assert result.capacity.largest_volume_share < 2e-5
+
+
+def test_a_levered_strategy_is_refused_by_a_broker_that_cannot_lend():
+    class Levered(SignalStrategy):
+        signal, trading = SmaCross(), Trading(leverage=2, size=2)
+
+    cerebro = bt.Cerebro()
+    cerebro.adddata(BarsFeed(dataname=load_market("MSFT").bars()))
+    cerebro.addstrategy(Levered)
+    with pytest.raises(InputError, match="lends nothing"):
+        cerebro.run()

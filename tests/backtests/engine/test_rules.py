@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from backtests import InputError
-from feeds import Market
+from feeds import Market, simulate_market
 from tests.helpers import FREE, GivenSetup, bars_of, flat_bars, trade
 
 pytestmark = pytest.mark.parametrize("engine", ["backtrader", "compiled"])
@@ -213,3 +213,34 @@ def test_contradictory_settings_get_a_short_message(engine, rules, message):
     with pytest.raises(InputError, match=message) as error:
         trade(flat_bars(10, 11, 12).assign(true_open=False), [1] * 3, engine, **rules)
     assert len(str(error.value)) < 170
+
+
+def test_a_baskets_gain_counts_what_a_rebalance_realised(engine):
+    market = market_of(A=[10, 10, 12, 12, 13.2, 13.2, 13.2], B=[10] * 7)
+    rules = {"basket": True, "rebalance_bars": 2}
+    for aim, exit_bar in ((0.154, 5), (0.156, 6)):  # 100 at first, and then 10% of 550
+        run = trade(market, [[0.5, -0.5]] * 7, engine, take_profit=aim, **rules)
+        assert story(run)[0][2] == exit_bar
+
+
+def test_a_target_that_waits_for_a_slot_does_not_rescale_the_book(engine):
+    market, rules = simulate_market(60, 3), {"max_positions": 2, "portfolio_volatility": 0.05}
+    waiting, without = (
+        trade(market, [row] * 60, engine, **rules) for row in ([1, 1, 1], [1, 1, 0])
+    )
+    assert waiting.account.equity == approx(without.account.equity)
+
+
+def test_risk_sizes_a_trade_whatever_its_weight(engine):
+    run = trade(flat_bars(10, 10), [0.5, 0.5], engine, risk_per_trade=0.01, stop_loss=0.05)
+    assert run.account.weights[1] == approx(0.2)
+
+
+def test_an_entry_that_waits_for_the_close_lapses_with_its_session_or_at_an_exit(engine):
+    bars = flat_bars(*[10] * 16).set_axis(pd.date_range("2024-01-01 09:00", periods=16, freq="bh"))
+    late, exits = GivenSetup(rows=np.arange(16) == 6), {"exit": np.arange(16) == 4}
+    assert not story(trade(bars, late, engine, session="day", fill="close"))
+    assert not story(
+        trade(bars, GivenSetup(rows=np.arange(16) == 2, parts=exits), engine, session="night")
+    )
+    assert story(trade(bars, late, engine, session="night")) == [("X", 7, 8, "session_end")]

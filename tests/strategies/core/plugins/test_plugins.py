@@ -99,7 +99,7 @@ def test_a_file_that_hides_our_package_is_named(path):
     assert outcome.returncode == 2 and str(Path(path)) in outcome.stderr
 
 
-@pytest.mark.parametrize("kind", ["rule", "setup", "model", "universe", "backtrader"])
+@pytest.mark.parametrize("kind", ["rule", "setup", "model", "ranking", "universe", "backtrader"])
 def test_a_new_plugin_runs_unedited_and_is_never_overwritten(cli, kind):
     suggested = cli("new", "my_idea", "--kind", kind).out.split("backtests ")[1].split()
     assert cli(*suggested, "--quick", "--out", "out").status == 0
