@@ -2,6 +2,7 @@ from . import studies as studies
 from .api.functions import backtest as backtest
 from .api.functions import check as check
 from .api.functions import compare as compare
+from .api.functions import discover as discover
 from .api.functions import mine as mine
 from .api.functions import next_order as next_order
 from .api.functions import score_signals as score_signals

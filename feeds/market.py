@@ -45,6 +45,13 @@ class Panel:
         groups = None if self.groups is None else self.groups.copy()
         return replace(self, groups=groups, next_stamp=following, **tables)
 
+    def bars(self, ticker: str) -> pd.DataFrame:
+        """One ticker's own bars, with the extras."""
+        extras = {name: self.extras[name] for name in self.extras.columns.unique(0)}
+        tables = {name: getattr(self, name) for name in BAR_COLUMNS} | extras
+        columns = {name: one if one.ndim == 1 else one[ticker] for name, one in tables.items()}
+        return pd.DataFrame(columns)[self.close[ticker].notna()]
+
     def listed(self) -> "Panel":
         """Without the tickers that have no bar."""
         kept = self.close.columns[self.close.notna().any()]

@@ -6,6 +6,7 @@ from .given import Scores as Scores
 from .mining.diversified import ClusterPicks as ClusterPicks
 from .mining.info_gain_net import InfoGainNet as InfoGainNet
 from .mining.lagged_rules import LaggedRules as LaggedRules
+from .mining.rules.model import RuleMiner as RuleMiner
 from .model import Model as Model
 from .models.bias_tree import BiasTree as BiasTree
 from .models.boosted import BoostedRank as BoostedRank
@@ -21,4 +22,5 @@ from .models.mmdr.objects import week_terms as week_terms
 from .ranking import Ranking as Ranking
 from .ranking_model import RankingModel as RankingModel
 from .setup import Setup as Setup
+from .setup import UniverseSetup as UniverseSetup
 from .vote import Vote as Vote

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_validator
 
 from feeds.errors import InputError
 from feeds.market import Market, Panel
@@ -33,6 +33,14 @@ class BaseSignal(Parameters):
     sees_all_tickers: ClassVar[bool] = False
     was_given: ClassVar[str | None] = None  # what it holds that was made elsewhere, in a word
     is_quick: ClassVar[bool] = False  # so quick that many of them make one task for a worker
+
+    @field_validator("known_from")
+    @classmethod
+    def _is_not_backdated(cls, day: date | None) -> date | None:
+        fixed = _as_day(cls.model_fields["known_from"].default)
+        if fixed and not (day and day >= fixed):
+            raise ValueError(f"{cls.__name__} says that it was fixed on {fixed}, and not before")
+        return day
 
     def bars_needed(self) -> int | None:
         """How many bars come before the first target, if known. Used in messages only."""

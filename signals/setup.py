@@ -9,7 +9,7 @@ import pandas as pd
 from feeds.errors import InputError
 from feeds.market import Market
 from signals.base import BaseSignal
-from signals.outputs import as_numbers, carry_forward, on_bars
+from signals.outputs import as_numbers, as_table, carry_forward, on_bars
 from signals.targets import ENTRY_PRICE, EXIT, PRIORITY, SHORT_EXIT, Spread, Targets
 
 _METHODS = {
@@ -72,16 +72,23 @@ class Setup(BaseSignal):
         return Targets(entries, 1 / len(market.tickers), parts=parts, are_entries=True)
 
     def ticker_tables(self, bars: pd.DataFrame, following: pd.Timestamp | None) -> list[np.ndarray]:
-        own = self.fresh()
-
-        def answer(method: str) -> np.ndarray:
-            what, output = f"{type(self).__name__}.{method}", getattr(own, method)(bars.copy())
+        def answer(output: Any, what: str) -> np.ndarray:
             return as_numbers(on_bars(output, bars.index, what, following), bars.index, what)
 
-        entries, parts = (
-            answer("entries"),
-            {name: answer(_METHODS[name]) for name in own._written()},
+        return self._tables(bars.copy, answer)
+
+    def _tables(
+        self, prices: Callable[[], Any], read: Callable[[Any, str], np.ndarray]
+    ) -> list[np.ndarray]:
+        own, methods = (
+            self.fresh(),
+            {"": "entries"} | {name: _METHODS[name] for name in self._written()},
         )
+        parts = {
+            name: read(getattr(own, method)(prices()), f"{type(self).__name__}.{method}")
+            for name, method in methods.items()
+        }
+        entries = parts.pop("")
         is_warm = np.logical_or.accumulate(~np.isnan(entries))
         entries = np.where(np.isnan(entries), 0.0, entries)
         for name in parts.keys() & {EXIT, SHORT_EXIT}:
@@ -103,10 +110,38 @@ class Setup(BaseSignal):
 
     def readers(self, market: Market) -> list[tuple[Callable[[Any], Any], Callable[[], Any]]]:
         methods = ["entries", *map(_METHODS.__getitem__, self._written())]
-        return [(getattr(self, method), market.bars) for method in methods]
+        return [
+            (getattr(self, method), market.panel if self.sees_all_tickers else market.bars)
+            for method in methods
+        ]
 
     def _written(self) -> list[str]:
         own = type(self)
         return [
             name for name, one in _METHODS.items() if getattr(own, one) is not getattr(Setup, one)
         ]
+
+
+class UniverseSetup(Setup):
+    """A `Setup` whose methods each take the panel, and return dates x tickers.
+
+    Example:
+        from signals import UniverseSetup, features
+
+        class Laggard(UniverseSetup):
+            def entries(self, panel):
+                return features.rank(panel.close.pct_change(5).where(panel.members)) <= 0.1
+    """
+
+    sees_all_tickers: ClassVar[bool] = True
+    is_quick: ClassVar[bool] = False
+
+    def targets_on(self, market: Market, keep_walks: bool = False, spread: Spread = map) -> Targets:
+        panel = market.panel(copy=False)
+        entries, *others = self._tables(
+            market.panel, lambda output, what: as_table(output, panel, what)
+        )
+        parts = dict(zip(self._written(), others, strict=True))
+        return Targets(
+            entries * market.has_bar, 1 / len(market.tickers), parts=parts, are_entries=True
+        )

@@ -5,16 +5,17 @@ from typing import Any
 
 import pandas as pd
 
-from backtests.api.results import Comparison, Result, StudyResult, SweepResult
+from backtests.api.results import Comparison, Discovery, Result, StudyResult, SweepResult
 from backtests.core.errors import InputError, no_exit
 from backtests.core.records import Forecast, Metrics
-from backtests.core.settings import AccountSettings, Settings, SweepSettings
+from backtests.core.settings import DiscoverySettings, Settings, SignalSettings, SweepSettings
 from backtests.daily.forecast import Holdings, forecast
 from backtests.engine.engine import Engine
 from backtests.engine.metrics import metrics_of
 from backtests.running.contract import checks
 from backtests.running.measuring import measure
 from backtests.search.comparing import measure_comparison
+from backtests.search.discovery.discovering import discover_rules
 from backtests.search.given import GivenSignals
 from backtests.search.sweeping import measure_sweep
 from backtests.store import journal
@@ -55,6 +56,23 @@ def sweep(strategy: Any, data: Any = None, **options: Any) -> SweepResult:
     result = measured.result if measured.settings.quick else measured.judged()
     measured.workers.discard()
     return SweepResult.of(result)
+
+
+@no_exit()
+@taking(DiscoverySettings)
+def discover(data: Any = None, **options: Any) -> Discovery:
+    """Search millions of rules in `data`, and say which of them luck cannot explain.
+
+    `data` is as for `backtest`. `save` writes each of the result's `rules` as a plugin.
+
+    Example:
+        from backtests import discover
+        found = discover("MSFT", depth=1, reruns=19)
+        print(found.verdict, found.rules[0].text, found.rules[0].p_adjusted)
+    """
+    record, workers = discover_rules(data, DiscoverySettings.checked(options))
+    workers.discard()
+    return Discovery.of(record)
 
 
 @no_exit()
@@ -123,7 +141,7 @@ def mine(study: str, data: Any = None, **options: Any) -> StudyResult:
     return StudyResult.of(find_study(study)(data, **options))
 
 
-@taking(AccountSettings)
+@taking(SignalSettings)
 def score_signals(signals: Any, data: Any = None, **options: Any) -> pd.DataFrame:
     """Total return, Sharpe ratio, deepest drawdown and trades for each of many given signals.
 
@@ -137,7 +155,7 @@ def score_signals(signals: Any, data: Any = None, **options: Any) -> pd.DataFram
         bars = load_market("MSFT").bars()
         score_signals(bars[["close"]] > bars[["close"]].shift(20), bars, commission_bps=1)
     """
-    return GivenSignals(signals, data, AccountSettings.checked(options)).scores()
+    return GivenSignals(signals, data, SignalSettings.checked(options)).scores()
 
 
 @dataclass(frozen=True)
@@ -147,7 +165,7 @@ class Traded:
     metrics: Metrics
 
 
-@taking(AccountSettings)
+@taking(SignalSettings)
 def trade_signal(signal: Any, data: Any = None, **options: Any) -> Traded:
     """Like `score_signals` for one `signal` on `data`, with its equity, trades and all metrics.
 
@@ -157,7 +175,7 @@ def trade_signal(signal: Any, data: Any = None, **options: Any) -> Traded:
         bars = load_market("MSFT").bars()
         print(trade_signal(bars.close.diff(20) > 0, bars, params={"stop_loss": 0.1}).trades)
     """
-    given = GivenSignals(signal, data, AccountSettings.checked(options))
+    given = GivenSignals(signal, data, SignalSettings.checked(options))
     if len(given.names) > 1:
         raise InputError("trade_signal takes one signal. Use score_signals for many.")
     account = Engine(given.window).follow(given.targets(0), given.trading).advance().account()

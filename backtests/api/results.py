@@ -12,6 +12,7 @@ from backtests.core.document import Document
 from backtests.core.records import Record
 from backtests.report import charts, html, terminal
 from backtests.report.comparison import comparison_document
+from backtests.report.discovery import discovery_document
 from backtests.report.heat_maps import heat_map_files
 from backtests.report.rules import rules_markdown
 from backtests.report.run_page import run_document
@@ -19,6 +20,7 @@ from backtests.report.study import study_document
 from backtests.report.sweep import CHOICE_PAGE, sweep_document
 from backtests.running.measuring import RunData
 from backtests.search.comparing import ComparisonData
+from backtests.search.discovery.records import DiscoveryRecord
 from backtests.search.sweeping import SweepData
 from backtests.store import tries
 from backtests.store.folders import PAGE_FILE, RESULT_FILE, json_text, write_folder
@@ -105,9 +107,7 @@ class Result(Shown, RunData):
             yield "rules.md", rules_markdown(self)
 
     def names(self) -> list[str]:
-        tickers = self.data.tickers
-        subject = tickers if len(tickers) <= 3 else [f"{len(tickers)}-tickers"]
-        return [*[self.kind] * (self.kind != "run"), self.strategy, *subject]
+        return [*[self.kind] * (self.kind != "run"), self.strategy, *_subject(self.data.tickers)]
 
     def _repr_html_(self) -> str:
         return html.fragment(self.document(), charts.glance(self))
@@ -162,6 +162,23 @@ class Comparison(Shown, ComparisonData):
 
 def _files_of(report: bool, result: Result) -> list[tuple[str, Any]]:
     return list(result.all_files(report))
+
+
+class Discovery(Shown, DiscoveryRecord):
+    """The keys of a discovery's result.json as attributes."""
+
+    def document(self) -> Document:
+        return discovery_document(self)
+
+    def other_files(self, report: bool) -> Files:
+        yield from self.sources.items()
+
+    def names(self) -> list[str]:
+        return ["discover", *_subject(self.data.tickers)]
+
+
+def _subject(tickers: list[str]) -> list[str]:
+    return tickers if len(tickers) <= 3 else [f"{len(tickers)}-tickers"]
 
 
 class StudyResult(Shown, StudyRecord):

@@ -24,8 +24,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (commands.run, commands.compare, commands.sweep, commands.runs, commands.mine):
-    app.command()(command)
+for name in ("run", "compare", "sweep", "discover", "runs", "mine"):
+    app.command()(getattr(commands, name))
 app.command("next")(commands.next_orders)
 app.command("list")(plugins.list_command)
 app.command("new")(plugins.new)

@@ -17,7 +17,7 @@ from backtests.cli.options import (
     with_flags,
 )  # fmt: skip
 from backtests.core.errors import InputError
-from backtests.core.settings import AccountSettings, Settings, SweepSettings
+from backtests.core.settings import DiscoverySettings, Settings, SignalSettings, SweepSettings
 from backtests.store.folders import RUNS_FOLDER, check_output
 from backtests.store.runs import list_runs, read_record
 from backtests.studies.catalogue import STUDIES, find_study
@@ -105,11 +105,42 @@ def sweep(
     measured.workers.discard()
 
 
+@with_flags(kind=DiscoverySettings)
+def discover(
+    data: DataFlag = None,
+    out: OutFlag = None,
+    json: JsonFlag = False,
+    open_page: OpenFlag = False,
+    **options: Any,
+) -> None:
+    """Search millions of rules, and keep only what luck cannot explain.
+
+    If it is interrupted, the same command resumes it.
+
+    \b
+    Examples:
+      backtests discover --ticker MSFT
+      backtests discover --data prices/ --members members.csv --features mine.py --depth 2
+    """
+    settings = DiscoverySettings.checked(options)
+    check_output(out)
+
+    from backtests.api.results import Discovery
+    from backtests.search.discovery.discovering import discover_rules
+
+    record, workers = discover_rules(data, settings, screen := Terminal(json))
+    screen.show((result := Discovery.of(record)).document())
+    screen.save(result, out, open_page)
+    workers.discard()
+
+
 @with_flags()
 def compare(
     strategy: Annotated[
         list[str] | None,
-        typer.Option(metavar="A,B,...", help="Names or files; the five mined models by default."),
+        typer.Option(
+            metavar="A,B,...", help="Names or files; the mined models and logistic by default."
+        ),
     ] = None,
     data: DataFlag = None,
     out: OutFlag = None,
@@ -172,7 +203,10 @@ def mine(
       backtests mine classify --list
     """
     if study is None and not listing:
-        raise InputError(f"Name a study: {', '.join(STUDIES)}. `backtests mine --list` says more.")
+        raise InputError(
+            "To find rules that could be traded, use `backtests discover --ticker MSFT`. To study "
+            f"the data, name one of: {', '.join(STUDIES)}. `backtests mine --list` says more."
+        )
     chosen, screen = study and find_study(study), Terminal(json)
 
     from backtests.api.results import StudyResult
@@ -190,7 +224,7 @@ def mine(
     return screen.save(result, out, open_page, report=not quick)
 
 
-@with_flags([*AccountSettings.model_fields, "sizer", "seed", "jobs"])
+@with_flags([*SignalSettings.model_fields, "sizer", "seed", "jobs"])
 def next_orders(
     strategy: StrategyFlag = None,
     data: DataFlag = None,

@@ -183,9 +183,9 @@ def _compare_model(walk: Walk, last: int) -> None:
     if found := _changed_feature(walk, short := cases.cut(last)):
         again = _changed_feature(replace(walk, cases=short), cases.cut(last))
         _require_repeatable(name, again is None)
-        feature, bar, whole, part = found
+        feature, bar, before, after = found
         raise _changed(
-            name, f"its feature '{feature}'", cases.dates[bar], whole, part, cases.dates[last]
+            name, f"its feature '{feature}'", cases.dates[bar], before, after, cases.dates[last]
         )
     for fit in walk.fits:
         rows = walk.rows(fit) if fit.start <= last < fit.stop else np.empty(0, int)

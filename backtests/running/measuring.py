@@ -164,23 +164,13 @@ def beside_baselines(
         walks = list(targets.walks.items())[:MOST_EXPLAINED_TICKERS]
         explanations = [explain_walk(ticker, walk) for ticker, walk in walks]
     verdict, text = verdict_of(account, held, None)
-    rate, paid = window.terms.cash_rate, window.terms.contribution
-    if isinstance(rate, pd.Series):
-        rate = yearly_rate(np.prod(1 + window.cash_return) - 1, window.elapsed_years.sum())
     result = RunData(
         strategy=plugin.name,
         description=plugin.description,
         verdict=verdict,
         verdict_text=text,
         params=plugin.record(),
-        costs=Charges(
-            **dict(
-                window.terms.costs,
-                cash=settings.cash,
-                cash_rate=rate,
-                contribute=paid and str(paid),
-            )
-        ),
+        costs=charges_of(window),
         seed=settings.seed,
         engine=pipeline.engine,
         versions=versions(),
@@ -216,6 +206,15 @@ def beside_baselines(
     )
     own, fastest = {configuration_of(result)}, pipeline.fastest()
     return Measured(result, run, held, fastest, fastest, settings, workers, own.copy)
+
+
+def charges_of(window: Window) -> Charges:
+    terms, rate, paid = window.terms, window.terms.cash_rate, window.terms.contribution
+    if isinstance(rate, pd.Series):
+        rate = yearly_rate(np.prod(1 + window.cash_return) - 1, window.elapsed_years.sum())
+    return Charges(
+        **dict(terms.costs, cash=terms.cash, cash_rate=rate, contribute=paid and str(paid))
+    )
 
 
 def data_of(market: Market) -> Data:

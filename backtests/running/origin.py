@@ -48,10 +48,12 @@ def versions() -> dict[str, str]:
     return found
 
 
-def origin_of(plugin: Plugin, data: Any, settings: Settings, command: str = "run") -> Origin:
+def origin_of(plugin: Plugin | None, data: Any, settings: Any, command: str = "run") -> Origin:
+    """`plugin` is None for a command that takes no strategy."""
     defaults = dict(type(settings)())
     given = {name: value for name, value in settings if name not in _WITHOUT_EFFECT}
-    given["params"] = [f"{name}={_text(value)}" for name, value in params_in(settings).items()]
+    if plugin:
+        given["params"] = [f"{name}={_text(value)}" for name, value in params_in(settings).items()]
     if isinstance(data, list | tuple) or (isinstance(data, str) and not Path(data).exists()):
         given["ticker"], data = data, None
     for name in ("ticker", "exclude"):  # the list as it is today
@@ -65,26 +67,25 @@ def origin_of(plugin: Plugin, data: Any, settings: Settings, command: str = "run
     words = [
         "backtests",
         command,
-        "--strategy",
-        plugin.spec or "",
+        *(["--strategy", plugin.spec or ""] if plugin else []),
         *(["--data", str(data)] if typed and data else []),
     ]
     for name, value in changed.items():
         for item in value if isinstance(value, list) else [value]:
             words += [flag(name)] if item is True else [flag(name), _text(item)]
-    strategy = plugin.spec
-    if plugin.source and strategy:  # so that it can be repeated from any folder
+    strategy = plugin.spec if plugin else None
+    if plugin and plugin.source and strategy:  # so that it can be repeated from any folder
         class_name = strategy.rpartition(":")[2]
         strategy = plugin.source.path + (
             f":{class_name}" if ":" in strategy and class_name.isidentifier() else ""
         )
     return Origin(
         strategy=strategy,
-        source_sha256=plugin.source_sha256,
+        source_sha256=plugin.source_sha256 if plugin else None,
         data=str(Path(data).resolve()) if typed and data else None,
         options=changed
         | {name: _absolute(changed[name]) for name in _NAMING_FILES if name in changed},
-        command=shlex.join(words) if typed and plugin.spec else None,
+        command=shlex.join(words) if typed and (not plugin or plugin.spec) else None,
     )
 
 

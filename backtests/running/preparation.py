@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 import feeds
-from backtests.core.settings import AccountSettings, Settings
+from backtests.core.settings import AccountSettings, Settings, SignalSettings
 from backtests.engine.pipeline import Pipeline
 from backtests.engine.window import Contribution, Terms
 from feeds.errors import InputError, did_you_mean
@@ -41,7 +41,7 @@ def plugin_for(strategy: Any, settings: Settings) -> Plugin:
     return load_plugin(strategy).with_seed(settings.seed).with_params(params_in(settings))
 
 
-def params_in(settings: AccountSettings) -> Mapping[str, Any]:
+def params_in(settings: SignalSettings) -> Mapping[str, Any]:
     if isinstance(params := settings.params, Mapping):
         return params
     return parse_assignments([params] if isinstance(params, str) else params)

@@ -1,4 +1,4 @@
-"""Keeps a sweep's finished work on disk, so that the same command picks up where it stopped."""
+"""Keeps a search's finished work on disk, so that the same command picks up where it stopped."""
 
 import pickle
 import shutil
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from backtests.core.progress import Progress
+from backtests.engine.window import Terms
 from backtests.running.origin import versions
 from backtests.search.walk import Search
 from backtests.workers import Workers
@@ -80,7 +81,7 @@ class ResumingWorkers(Workers):
                 shutil.rmtree(_sweeps() / key, ignore_errors=True)
                 return
             if not done:
-                self.progress.say("Resuming from where this sweep was interrupted.")
+                self.progress.say("Resuming from where this search was interrupted.")
             yield from outcomes[: len(items) - done]
             done += len(outcomes)
 
@@ -92,20 +93,26 @@ class ResumingWorkers(Workers):
 
 
 def resuming_workers(
-    workers: Workers, search: Search, market: Market, progress: Progress, *settings: Any
+    workers: Workers,
+    market: Market,
+    terms: Terms,
+    asked: Callable[[], Any],
+    files: Sequence[Path],
+    progress: Progress,
 ) -> ResumingWorkers:
+    """`asked` gives the rest of what the outcomes depend on, or None if that cannot be known.
+
+    `files` are the user's code.
+    """
     started = time.time_ns()
 
     @cache
     def key() -> str | None:
         import joblib
 
-        pipeline, grid = search.pipeline, search.grid
-        if grid.plugin.spec is None:  # made in Python, from code and globals that we cannot see
-            return None
-        code = _code_of(search)
-        if any(started < changed < time.time_ns() for _, changed in code):  # edited as it ran
-            return None
+        code, choices = _changes(files), asked()
+        if choices is None or any(started < changed < time.time_ns() for _, changed in code):
+            return None  # or it was edited as it ran
         prices = (
             market.sha256,
             market.tickers,
@@ -114,27 +121,38 @@ def resuming_workers(
             market.members,
             market.halted,
             market.groups,
-            pipeline.terms.contribution,
         )
         extras = [(extra.name, extra.is_price, extra.table) for extra in market.extras]
-        account = pipeline.terms.cash, dict(pipeline.terms.costs), pipeline.terms.cash_rate
-        plugin = grid.plugin.spec, grid.plugin.source and grid.plugin.source.text
-        asked = repr((grid.plugin.record(), grid.axes, pipeline.sizer, pipeline.engine, plugin))
-        dates = str(pipeline.start), str(search.holdout), search.stretch_bars
-        choices = asked, grid.picks, search.objective, dates, settings
+        account = terms.cash, dict(terms.costs), terms.cash_rate, terms.contribution
         return joblib.hash((prices, extras, account, choices, code, versions()))
 
     return ResumingWorkers(workers, key, progress)
 
 
-def _code_of(search: Search) -> list[tuple[str, int]]:
-    """When each source file was changed: ours, the plugin's, and those beside the plugin."""
-    plugin = search.grid.plugin
+def resuming_sweep(
+    workers: Workers, search: Search, market: Market, progress: Progress, *settings: Any
+) -> ResumingWorkers:
+    pipeline, grid, plugin = search.pipeline, search.grid, search.grid.plugin
+
+    def asked() -> Any:
+        if plugin.spec is None:  # made in Python, from code and globals that we cannot see
+            return None
+        source = plugin.spec, plugin.source and plugin.source.text
+        what = repr((plugin.record(), grid.axes, pipeline.sizer, pipeline.engine, source))
+        dates = str(pipeline.start), str(search.holdout), search.stretch_bars
+        return what, grid.picks, search.objective, dates, settings
+
+    modules = (sys.modules.get(kind.__module__) for kind in (plugin.strategy, type(plugin.signal)))
+    files = [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
+    return resuming_workers(workers, market, pipeline.terms, asked, files, progress)
+
+
+def _changes(files: Sequence[Path]) -> list[tuple[str, int]]:
+    """When each source file was changed: ours, these, and those beside them."""
     root = Path(__file__).resolve().parents[2]
     paths = [path for name in _PACKAGES for path in (root / name).rglob("*.py")]
-    for kind in (plugin.strategy, type(plugin.signal)):
-        if file := getattr(sys.modules.get(kind.__module__), "__file__", None):
-            paths += [*Path(file).parent.glob("*.py"), *Path(file).parent.glob("*/*.py")]
+    for file in files:
+        paths += [*file.parent.glob("*.py"), *file.parent.glob("*/*.py")]
     return sorted((str(path), path.stat().st_mtime_ns) for path in set(paths) if path.exists())
 
 

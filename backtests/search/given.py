@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from backtests.core.errors import InputError
-from backtests.core.settings import AccountSettings
+from backtests.core.settings import SignalSettings
 from backtests.engine.metrics import figures_of
 from backtests.engine.window import Window
 from backtests.running.preparation import market_for, params_in, start_for, terms_for
@@ -21,7 +21,7 @@ _BATCH_CELLS = 500_000
 
 
 class GivenSignals:
-    def __init__(self, signals: Any, data: Any, settings: AccountSettings) -> None:
+    def __init__(self, signals: Any, data: Any, settings: SignalSettings) -> None:
         if "extra" in settings.model_fields_set:
             raise InputError("Given signals have no use for outside series. Leave out extra=.")
         market = market_for(data, settings)

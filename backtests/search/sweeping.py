@@ -24,7 +24,7 @@ from backtests.running.measuring import Measured, RunData, beside_baselines, per
 from backtests.running.origin import origin_of
 from backtests.running.preparation import market_for, params_in, pipeline_for
 from backtests.search import overfitting
-from backtests.search.checkpoints import ResumingWorkers, resuming_workers
+from backtests.search.checkpoints import ResumingWorkers, resuming_sweep
 from backtests.search.grid import Grid, Selection, select
 from backtests.search.records import Combination, Pick, SearchRecord
 from backtests.search.scan import BLOCKS
@@ -84,7 +84,7 @@ def measure_sweep(
     pipeline = pipeline_for(grid.plugin, market, settings)
     pipeline = pipeline if settings.engine else pipeline.fastest()
     search = Search(pipeline, grid, settings.objective, holdout or None, settings.stretch_bars)
-    workers = resuming_workers(workers, search, market, progress, seed, quick)
+    workers = resuming_sweep(workers, search, market, progress, seed, quick)
     found = search.find(market, workers, progress, keep_returns=not quick)
     with progress.task("Checking for look-ahead"):
         _guard(search, found, market, quick)

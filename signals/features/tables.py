@@ -12,16 +12,20 @@ from feeds.market import BAR_COLUMNS, Panel
 from feeds.packing import OwnBars
 from signals.features.catalogue import CATALOGUE
 from signals.features.formulas import Prices
+from signals.features.others import Own, other_feature, own_features
 from signals.outputs import carry_forward
 
 _CACHED_CELLS, _LEAST_TICKERS = 20_000, 16  # work goes by slices of tickers that fit a core's cache
 
 
-def of(prices: Any, names: Iterable[str] | None = None) -> Any:
+def of(prices: Any, names: Iterable[str] | None = None, own: Own | None = None) -> Any:
     """The features with these `names`, or all of them, of a panel's `prices` or one ticker's bars.
 
     A panel gives a mapping of name to dates x tickers, each made when it is asked for. Bars give a
     DataFrame with a column for each name. A value is NaN until its whole window has been seen.
+
+    A name may also be `weekday`, `month`, `day_of_month` or `hour`; an extra's `NAME.column`, alone
+    or as in `NAME.column:change_20` or `:return_20`; or a column of your `own` function of bars.
 
     Example:
         from feeds import load_market
@@ -31,13 +35,14 @@ def of(prices: Any, names: Iterable[str] | None = None) -> Any:
         print(features.of(market.bars(), ["return_5", "volatility_20"]))
     """
     names = list(CATALOGUE) if names is None else [names] if isinstance(names, str) else list(names)
-    for name in names:
-        describe(name)
-    if isinstance(prices, Panel):
-        return FeatureTables(prices, names)
-    tables = [prices[[name]].set_axis([""], axis=1) for name in BAR_COLUMNS]
-    alone = Panel(*tables, extras=pd.DataFrame(), members=tables[0].notna())  # type: ignore[misc]
-    return pd.DataFrame(FeatureTables(alone, names).stacked()[..., 0].T, prices.index, names)
+    panel = prices
+    if not isinstance(prices, Panel):
+        tables = [prices[[name]].set_axis([""], axis=1) for name in BAR_COLUMNS]
+        panel = Panel(*tables, prices.drop(columns=list(BAR_COLUMNS)), tables[0].notna())  # type: ignore[call-arg]
+    found = FeatureTables(panel, names, own_features(own, panel) if own else {})
+    return (
+        found if panel is prices else pd.DataFrame(found.stacked()[..., 0].T, prices.index, names)
+    )
 
 
 def describe(name: str) -> str:
@@ -56,8 +61,12 @@ def describe(name: str) -> str:
 class FeatureTables(Mapping[str, pd.DataFrame]):
     """None is kept, as all of them together would fill the memory on a large panel."""
 
-    def __init__(self, panel: Panel, names: list[str]) -> None:
-        self._panel, self._names = panel, names
+    def __init__(self, panel: Panel, names: list[str], own: Mapping[str, pd.DataFrame]) -> None:
+        self._panel, self._names, self._others = panel, names, dict(own)
+        for name in set(names) - CATALOGUE.keys() - own.keys():
+            if (table := other_feature(name, panel)) is None:
+                describe(name)
+            self._others[name] = table
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -91,8 +100,11 @@ class FeatureTables(Mapping[str, pd.DataFrame]):
     ) -> np.ndarray:
         index, width = self._panel.close.index, self._panel.close.shape[1]
         out = np.empty((len(names), len(index[rows]), width), kind)
+        known = {at: CATALOGUE[name] for at, name in enumerate(names) if name not in self._others}
+        for number in set(range(len(names))) - known.keys():
+            out[number] = self._others[names[number]].to_numpy(float)[rows]
         step = max(_LEAST_TICKERS, _CACHED_CELLS // max(len(index), 1))
-        for first in range(0, width, step):
+        for first in range(0, width if known else 0, step):
             tables = [
                 np.ascontiguousarray(table[:, first : first + step]) for table in self._tables
             ]
@@ -101,8 +113,7 @@ class FeatureTables(Mapping[str, pd.DataFrame]):
             market = np.diff(level, axis=0, prepend=np.nan)
             prices = Prices(*map(own.packed, tables), np.expm1(market))
             unpacked = own.unpacking(rows)
-            for number, name in enumerate(names):
-                feature = CATALOGUE[name]
+            for number, feature in known.items():
                 values = feature.formula(prices, feature.bars)
                 out[number, :, first : first + step] = unpacked(values)
         return out

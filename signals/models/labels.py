@@ -10,7 +10,7 @@ from pydantic import model_validator
 
 from signals.model import Model
 
-_CROWD = 10  # tickers
+CROWD = 10  # tickers
 
 
 class ForwardModel(Model):
@@ -35,7 +35,7 @@ def beside_the_others(returns: pd.Series) -> pd.Series:
     if returns.dtype.kind != "f":
         return returns
     dates = returns.groupby(level=0, sort=False)
-    return returns - dates.transform("mean").where(dates.transform("count") >= _CROWD, 0.0)
+    return returns - dates.transform("mean").where(dates.transform("count") >= CROWD, 0.0)
 
 
 def check_window(model: Model, label_bars: int, fields: str) -> None:

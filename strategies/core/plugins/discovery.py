@@ -157,16 +157,20 @@ def _summary(kind: type) -> str:
     return inspect.cleandoc(kind.__doc__ or "").partition("\n")[0]
 
 
-def _load_file(path: Path, class_name: str, spec: str) -> Plugin:
+def read_source(path: Path, remedy: str) -> Source:
     if not path.is_file():
         hint = did_you_mean(path.name, [other.name for other in path.parent.glob("*.py")])
-        raise InputError(f"There is no file {path}.{hint or ' `backtests new NAME` writes one.'}")
+        raise InputError(f"There is no file {path}.{hint or ' ' + remedy}")
     try:
-        source = Source.read(path)
+        return Source.read(path)
     except (UnicodeDecodeError, SyntaxError):
         raise InputError(
             f"{path} is not UTF-8 text, which Python needs. Save it as UTF-8."
         ) from None
+
+
+def _load_file(path: Path, class_name: str, spec: str) -> Plugin:
+    source = read_source(path, "`backtests new NAME` writes one.")
     try:
         module = source.module()
     except ValidationError as error:

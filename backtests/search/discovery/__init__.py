@@ -1,0 +1,1 @@
+"""`discover`: search millions of rules, and keep only what luck cannot explain."""

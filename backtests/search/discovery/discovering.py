@@ -1,0 +1,342 @@
+"""A discovery from start to finish: search, mirror, choose, doubt, and trade the holdout once."""
+
+import math
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import comb
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import feeds
+from backtests.core.errors import InputError
+from backtests.core.progress import SILENT, Progress, hushed
+from backtests.core.records import Doubt, Luck, Origin, Verdict
+from backtests.core.settings import DiscoverySettings
+from backtests.core.text import counted, percent, stamp
+from backtests.engine.account import Account
+from backtests.engine.engine import buy_and_hold
+from backtests.engine.metrics import metrics_of
+from backtests.engine.pipeline import Pipeline
+from backtests.engine.window import Window
+from backtests.evidence.doubts import DoubtChecks
+from backtests.evidence.gain import gains_of
+from backtests.evidence.guard import guard
+from backtests.evidence.luck import SIGNIFICANCE, LuckTest
+from backtests.evidence.random_purchase import random_purchases
+from backtests.running.measuring import charges_of, data_of, period_of
+from backtests.running.origin import origin_of, versions
+from backtests.running.preparation import market_for, start_for, terms_for
+from backtests.search.checkpoints import ResumingWorkers, resuming_workers
+from backtests.search.discovery.chance import Chance, best_scores, chance_of
+from backtests.search.discovery.mining import HORIZONS, Mine, Miner, Traded
+from backtests.search.discovery.records import DiscoveryRecord, Holdout, MinedRule
+from backtests.search.discovery.rule_files import OWN_FEATURES, rule_file
+from backtests.store.tries import configuration_of, remember, tried_on
+from backtests.workers import Workers
+from feeds.market import Market
+from signals.features.others import own_columns
+from signals.mining.rules.model import in_words
+from signals.mining.rules.screen import MOST_DEPTH
+from signals.model import Model
+from signals.models.labels import CROWD
+from strategies.core.plugins.discovery import load_plugin, plugin_of, read_source
+from strategies.core.plugins.source import Source
+
+LISTED = 10
+MOST_WORK = 30_000_000_000  # sets of features times rows, in one search
+_HOLDOUT_SHARE = 0.3
+_LEAST_BARS, _LEAST_HOLDOUT_BARS = 250, 20
+_SECONDS_A_CELL, _LONG_SECONDS = 2e-9, 30
+_ALIKE, _NEAR_COPY = 0.5, 0.75  # correlations of two rules' holdings
+_FOUR_IN_FIVE, _USUAL_SHARE = 0.842, 0.1
+_RANDOM_RUNS = 1000
+_COMPARED_CELLS = 200_000
+
+
+def discover_rules(
+    data: Any, settings: DiscoverySettings, progress: Progress = SILENT
+) -> tuple[DiscoveryRecord, ResumingWorkers]:
+    workers, terms = Workers(settings.jobs, settings.scheduler), terms_for(settings)
+    own = None if settings.features is None else _own_features(Path(settings.features).expanduser())
+    with progress.task("Reading prices"):
+        market = market_for(data, settings)
+    seen, start = _searched_part(market, settings)
+    miner, names = Miner(terms, start, settings.depth, own), list[str]()
+    if own:
+        with progress.task("Checking your features for look-ahead"):
+            names = _guarded(own, market)
+    _check_size(miner, seen, names, settings.reruns, workers, progress)
+
+    with progress.task("Searching"):
+        mine = miner(seen)
+        finalists = mine.finalists()
+    if not finalists:
+        raise InputError(
+            f"No rule has 30 separate occasions in the {len(seen) - start:,} bars that are "
+            "searched. Use more history, or a later --holdout."
+        )
+    asked = settings.depth, start, len(seen), settings.seed, own and own.text
+    files = [Path(own.path)] if own else []
+    workers = resuming_workers(workers, market, terms, lambda: asked, files, progress)
+    real = best_scores(finalists, settings.depth)
+
+    def chance(held: bool = False) -> Chance:
+        return chance_of(real, miner, seen, settings.seed, settings.reruns, workers, progress, held)
+
+    luck = chance()
+    listed = _distinct(mine, finalists, luck)
+    sources = _sources(mine, listed, names)
+    params = {"depth": settings.depth, "searched_to": stamp(seen.index[-1])}
+    origin = _origin(data, settings, own)
+    tried = {configuration_of({"strategy": "discover", "origin": origin, "params": params})}
+    others = sum(name == "discover" for name, _ in tried_on(market.sha256) - tried)
+    remember(market.sha256, tried.copy)
+
+    survivors = sum(luck.p_of(one.rule) <= SIGNIFICANCE for one in listed)
+    with tempfile.TemporaryDirectory() as folder, progress.task("Trading the holdout"), hushed():
+        for name, text in sources.items():
+            Path(folder, Path(name).name).write_text(text, "utf-8")
+        pipelines = [
+            Pipeline(load_plugin(Path(folder, Path(name).name)), terms)
+            for name in list(sources)[: len(listed)]
+        ]
+        holdouts = [_holdout(one(market).account, settings.seed) for one in pipelines]
+        doubts = {}
+        if survivors:
+            best = listed[0]
+            held_test = _HeldSearch(
+                pipelines[0], settings.seed, p_value=lambda: chance(True).p_of(best.rule)
+            )
+            doubts = _doubts(pipelines[0], mine, luck.p_of(best.rule), held_test, others)
+    needed = luck.usual[min(1, settings.depth - 1)] + np.quantile(luck.leads, 1 - SIGNIFICANCE)
+    detectable = (needed + _FOUR_IN_FIVE) * mine.noise(_USUAL_SHARE)
+    rules = [
+        MinedRule(
+            text=in_words(one.rule),
+            features=[condition.feature for condition in one.rule.conditions],
+            side="long" if one.rule.side > 0 else "short",
+            horizon=one.rule.horizon,
+            p_adjusted=luck.p_of(one.rule),
+            score=one.rule.score,
+            lead=luck.lead_of(one.rule),
+            trades=one.trades,
+            mean_gain=one.gain,
+            holdout=holdout,
+            file=file,
+        )
+        for one, holdout, file in zip(listed, holdouts, sources, strict=False)
+    ]
+    verdict, text = _verdict(mine.rules_searched, rules, survivors, doubts, detectable)
+    window = Window(seen, start, terms)
+    record = DiscoveryRecord(
+        verdict=verdict,
+        verdict_text=text,
+        doubts=list(doubts),
+        rules_searched=mine.rules_searched,
+        survivors=survivors,
+        rules=rules,
+        features=len(mine.stepped),
+        deep_features=mine.deep if settings.depth == MOST_DEPTH else 0,
+        mirror_leads=luck.leads.tolist(),
+        needed_score=needed,
+        detectable_gain=detectable,
+        params=params,
+        costs=charges_of(window),
+        seed=settings.seed,
+        versions=versions(),
+        data=data_of(market),
+        window=period_of(window),
+        notes=_notes(market, others),
+        origin=origin,
+        sources=sources,
+    )
+    return record, workers
+
+
+def _own_features(path: Path) -> Source:
+    source = read_source(path, "It needs a function `features(bars)`.")
+    if not callable(getattr(source.module(), "features", None)):
+        raise InputError(
+            f"{path} needs a function `features(bars)` that returns a DataFrame or a dict, with a "
+            "column for each feature."
+        )
+    return source
+
+
+def _guarded(own: Source, market: Market) -> list[str]:
+    """Their names, once they have passed the guard as a model's features would."""
+
+    class YourFeatures(Model):
+        def features(self, bars: pd.DataFrame) -> pd.DataFrame:
+            return own_columns(own.module().features, bars)
+
+        def label(self, bars: pd.DataFrame) -> pd.Series:
+            return bars["close"] * np.nan
+
+    signal = YourFeatures(min_train_bars=2, refit_bars=len(market))
+    pipeline = Pipeline(plugin_of(signal), terms_for(DiscoverySettings()))
+    guard(pipeline, market, run := pipeline(market, keep_walks=True))
+    return list(
+        dict.fromkeys(name for walk in run.targets.walks.values() for name in walk.features)
+    )  # type: ignore[union-attr]
+
+
+def _searched_part(market: Market, settings: DiscoverySettings) -> tuple[Market, int]:
+    """The bars before the holdout, which starts with a day; and the first row that is scored."""
+    first, index = start_for(settings), market.index
+    start = 0 if first is None else int(index.searchsorted(first))
+    day = index[min(start + round((len(index) - start) * (1 - _HOLDOUT_SHARE)), len(index) - 1)]
+    if settings.holdout is not None:
+        day = feeds.parse_date(settings.holdout, "--holdout")
+    count = int(index.searchsorted(day.normalize()))
+    if count - start < _LEAST_BARS or len(index) - count < _LEAST_HOLDOUT_BARS:
+        raise InputError(
+            f"A search needs {_LEAST_BARS} bars and its holdout {_LEAST_HOLDOUT_BARS}. Holding out "
+            f"from {stamp(day.normalize())} leaves {max(count - start, 0):,} and "
+            f"{len(index) - count:,}. Use more history, or another --holdout."
+        )
+    return market.head(count), start
+
+
+def _check_size(
+    miner: Miner, seen: Market, own: list[str], reruns: int, workers: Workers, progress: Progress
+) -> None:
+    count, rows = len(miner.candidates(seen, own)), int(seen.has_bar[miner.start :].sum())
+    deep = miner.deep(seen, rows, count) if miner.depth == MOST_DEPTH else count
+    sets = [comb(deep if size == MOST_DEPTH else count, size) for size in range(1, miner.depth + 1)]
+    rules = sum(some * 6**size for size, some in enumerate(sets, 1)) * 2 * len(HORIZONS)
+    if miner.depth > MOST_DEPTH or sum(sets) * rows > MOST_WORK:
+        raise InputError(
+            f"That search is too large: about {rules:,} rules, from {sum(sets):,} sets of "
+            "features, "
+            f"on {rows:,} rows. The limits are --depth {MOST_DEPTH}, and {MOST_WORK:,} for sets "
+            "times rows. Use a lower --depth, a later --start, or fewer tickers or features."
+        )
+    seconds = sum(sets) * rows * _SECONDS_A_CELL / workers.count
+    if seconds * reruns > 2 * _LONG_SECONDS:
+        least, most = (math.ceil(seconds * searches / 60) for searches in (20, reruns))
+        progress.say(
+            f"About {rules:,} rules, searched up to {reruns + 1} times. That should take "
+            f"{counted(least, 'minute')} if nothing stands out, and {most} if something does. If "
+            "it is interrupted, the same command resumes it."
+        )
+
+
+def _distinct(mine: Mine, finalists: list[Traded], luck: Chance) -> list[Traded]:
+    """The best first. A short rule stands for its near copies, unless it is clearly worse."""
+    ranked = sorted(finalists, key=lambda one: -luck.lead_of(one.rule))
+    step = mine.counted.size // _COMPARED_CELLS | 1
+    holdings = np.array(
+        [one.rule.side * mine.held(one.rule).ravel()[::step] for one in ranked], np.float32
+    )
+    with np.errstate(all="ignore"):
+        alike = np.nan_to_num(np.atleast_2d(np.corrcoef(holdings, dtype=np.float32)))
+    listed, left = [], list(range(len(ranked)))
+    while left and len(listed) < LISTED:
+        leader = ranked[best := left[0]].rule
+        copies = [
+            at
+            for at in left
+            if at == best
+            or (
+                alike[best, at] >= _NEAR_COPY
+                and ranked[at].rule.score >= leader.score - 1
+                and luck.p_of(ranked[at].rule) <= max(luck.p_of(leader), SIGNIFICANCE)
+            )
+        ]
+        listed.append(
+            ranked[shortest := min(copies, key=lambda at: len(ranked[at].rule.conditions))]
+        )
+        left = [at for at in left[1:] if max(alike[best, at], alike[shortest, at]) < _ALIKE]
+    return sorted(listed, key=lambda one: luck.p_of(one.rule))
+
+
+def _sources(mine: Mine, listed: list[Traded], own: list[str]) -> dict[str, str]:
+    last, is_crowd, sources = mine.market.index[-1].date(), len(mine.market.tickers) >= CROWD, {}
+    for number, (rule, *_, most) in enumerate(listed, 1):
+        uses_own = any(condition.feature in own for condition in rule.conditions)
+        sources[f"rules/rule_{number}.py"] = rule_file(
+            rule, last, most if is_crowd else None, uses_own
+        )
+    return sources | ({f"rules/{OWN_FEATURES}.py": mine.miner.own.text} if mine.miner.own else {})
+
+
+def _holdout(account: Account, seed: int) -> Holdout:
+    return Holdout(
+        window=period_of(account.window),
+        metrics=metrics_of(account),
+        buy_and_hold=metrics_of(buy_and_hold(account.window)),
+        random_purchase=random_purchases(account, seed, _RANDOM_RUNS).summary,
+    )
+
+
+@dataclass(frozen=True)
+class _HeldSearch(LuckTest):
+    """For the doubt about survivors, it is the whole search that must pass the held mirror."""
+
+    p_value: Callable[[], float] = lambda: 1.0
+
+    def __call__(self, account: Account, held: bool = False) -> Luck:
+        return Luck(p_value=self.p_value())
+
+
+def _doubts(
+    pipeline: Pipeline, mine: Mine, p_value: float, test: LuckTest, others: int
+) -> dict[Doubt, str]:
+    """Of the best rule on the searched bars, whose p has allowed for its being mined there."""
+    signal = pipeline.plugin.signal.model_copy(update={"known_from": None})
+    start = mine.market.index[mine.miner.start]
+    pipeline = replace(pipeline, plugin=replace(pipeline.plugin, signal=signal), start=start)
+    account = pipeline(mine.market).account
+    score, costs = gains_of(account).score, account.trading_costs.sum() / account.window.years
+    gain = score.selection + score.timing
+    luck = Luck(p_value=p_value, gain=gain, cost_drag=costs, rerun_statistics=[0.0])
+    doubts = DoubtChecks(account, pipeline, luck, test, others).doubts()
+    if "searched" in doubts:
+        doubts["searched"] = (
+            f"This data was searched with {counted(others, 'other setting')}, and allowing for "
+            f"that p = {min(p_value * (others + 1), 1):.2g}: raise --reruns, or test it forward."
+        )
+    return doubts
+
+
+def _verdict(
+    searched: int,
+    rules: list[MinedRule],
+    survivors: int,
+    doubts: dict[Doubt, str],
+    detectable: float,
+) -> tuple[Verdict, str]:
+    best, lead = rules[0], f"Of {searched:,} rules searched,"
+    if not survivors:
+        return "no_evidence", (
+            f"{lead} none survives: luck explains them all. The best looks good, with "
+            f"{percent(best.mean_gain, True, 2)} a trade over {best.trades:,} trades (t = "
+            f"{best.score:.1f}), but {best.p_adjusted:.0%} of markets with nothing to find gave "
+            "one "
+            f"as good. A rule that is held a tenth of the time would have been found if it gained "
+            f"{percent(detectable, digits=2)} a bar beyond its costs."
+        )
+    how_many = f"{survivors}{' or more' * (survivors == LISTED)} survive{'s' * (survivors == 1)}"
+    later, rank = best.holdout.metrics.total_return, best.holdout.random_purchase.percentile
+    beaten = "" if rank is None else f", and beat {rank:.0%} of random purchases"
+    sentences = [
+        f"{lead} {how_many}: luck seldom does as well (p = {best.p_adjusted:.2g} for the best).",
+        *doubts.values(),
+        f"On the holdout it returned {percent(later, True)} after costs{beaten}.",
+    ]
+    return "unproven" if doubts else "edge", " ".join(sentences)
+
+
+def _notes(market: Market, others: int) -> list[str]:
+    crowd = "Among so many tickers it looks for those that beat the others, not for market timing."
+    again = f"This data was searched with {counted(others, 'other setting')} before."
+    return [*[crowd] * (len(market.tickers) >= CROWD), *[again] * bool(others)]
+
+
+def _origin(data: Any, settings: DiscoverySettings, own: Source | None) -> Origin:
+    return origin_of(None, data, settings, "discover").updated(source_sha256=own and own.sha256)

@@ -1,0 +1,251 @@
+"""One whole search of one market: the unit that is repeated on each mirror."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import comb
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from backtests.engine.window import Terms, Window
+from backtests.evidence.gain import Returns
+from feeds.intervals import DAY, Interval
+from feeds.market import Market
+from signals import features
+from signals.compiled import compiled
+from signals.features.others import own_features
+from signals.features.tables import FeatureTables
+from signals.features.windows import total
+from signals.mining.rules.conditions import Stepped, stepped
+from signals.mining.rules.model import CORE_FEATURES, MOST_GAIN
+from signals.mining.rules.screen import (
+    LEAST_OCCASIONS,
+    Cells,
+    Found,
+    feature_sets,
+    rule_count,
+    screen,
+)
+from signals.models.labels import CROWD
+from strategies.core.plugins.source import Source
+
+HORIZONS = (1, 5, 21)
+FINALISTS = 25  # of each length and horizon
+_DEEP_WORK, _CROWD_DEEP_WORK = 300_000_000, 1_000_000_000  # sets of three features, times rows
+_LEAST_DEEP = 10
+_OF_THE_MARKET = ("market", "relative_return", "beta", "own_volatility")
+_CROWD_FEATURES = ("beta_60", "own_volatility_60", "market_return_20", "market_volatility_20")
+_STACKED_CELLS = 20_000_000
+_DECAY, _CALMEST = 0.94, 0.2  # as in the luck test
+
+
+class Traded(NamedTuple):
+    """A rule as its file trades it: in from an occasion until `horizon` bars after the last."""
+
+    rule: Found  # with the score of those trades
+    trades: int
+    gain: float  # of a trade, on average, after costs and beyond the market's
+    most_held: int  # at once
+
+
+@dataclass(frozen=True, eq=False)
+class Miner:
+    """Everything about a search but its prices. It scores the bars from row `start` on."""
+
+    terms: Terms
+    start: int
+    depth: int
+    own: Source | None = None
+
+    def __call__(self, market: Market) -> "Mine":
+        return Mine(self, market)
+
+    def candidates(self, market: Market, own: list[str]) -> list[tuple[str, bool]]:
+        """Features, and whether each is ranked, in the order in which a deep search takes them."""
+        outside = []
+        for name in (*market.extra_columns, *market.extra_tables):
+            source, _, column = name.partition(".")
+            if not any(extra.is_price for extra in market.extras if extra.name == source):
+                outside += [name, f"{name}:change_1", f"{name}:change_20"]
+            elif column == "close":
+                outside += [name, *(f"{name}:return_{bars}" for bars in (1, 5, 20))]
+        bar = Interval.of(market.index)
+        dates = (
+            ["hour"] * bar.is_intraday
+            + ["weekday", "day_of_month"] * (bar.length <= DAY)
+            + ["month"]
+        )
+        if len(market.tickers) < CROWD:
+            rest = [name for name in features.NAMES if not name.startswith(_OF_THE_MARKET)]
+            return [
+                (name, False)
+                for name in dict.fromkeys([*own, *outside, *CORE_FEATURES, *dates, *rest])
+            ]
+        names = dict.fromkeys([*own, *outside, *CORE_FEATURES, *_CROWD_FEATURES])
+        is_shared = (*market.extra_columns, "market_")
+        return [
+            (name, is_rank)
+            for name in names
+            for is_rank in ((False,) if name.startswith(is_shared) else (True, False))
+        ] + [(name, False) for name in dates]
+
+    def deep(self, market: Market, rows: int, count: int) -> int:
+        """How many of `count` features a rule of three conditions can draw on."""
+        most = _DEEP_WORK if len(market.tickers) < CROWD else _CROWD_DEEP_WORK
+        affordable = [size for size in range(count + 1) if comb(size, 3) * rows <= most]
+        return min(max(*affordable, _LEAST_DEEP), count)
+
+
+class Mine:
+    """Tables are tickers x dates, and hold what follows each close."""
+
+    def __init__(self, miner: Miner, market: Market) -> None:
+        self.miner, self.market, self.window = miner, market, Window(market, 0, miner.terms)
+        self.counted = (
+            market.has_bar.copy() if market.members is None else market.has_bar & market.members
+        )
+        self.counted[: miner.start] = self.counted[-2:] = False
+        self.stepped = {(one.conditions[0][:2]): one for one in self._stepped() if one.conditions}
+        rows = int(self.counted.sum())
+        self.deep = miner.deep(market, rows, len(self.stepped))
+        self._sets = feature_sets(len(self.stepped), miner.depth, self.deep)
+
+    def _stepped(self) -> Iterator[Stepped]:
+        panel, own = self.market.panel(copy=False), self.miner.own
+        tables = own_features(own.module().features, panel) if own else {}
+        wanted = self.miner.candidates(self.market, list(tables))
+        names, size = list(dict(wanted)), max(1, _STACKED_CELLS // self.market.close.size)
+        for first in range(0, len(names), size):
+            some = names[first : first + size]
+            for name, values in zip(
+                some, FeatureTables(panel, some, tables).stacked(), strict=True
+            ):
+                for is_rank in (True, False):
+                    if (name, is_rank) in wanted:
+                        table = pd.DataFrame(values, copy=False)
+                        table = (
+                            features.rank(table.where(panel.members.to_numpy()))
+                            if is_rank
+                            else table
+                        )
+                        steps, conditions = stepped(name, table.to_numpy(), self.counted, is_rank)
+                        yield Stepped(np.ascontiguousarray((steps * self.counted).T), conditions)
+
+    @cached_property
+    def _returns(self) -> tuple[np.ndarray, np.ndarray]:
+        """From the next open to the one after, beyond the market's; and one over its usual size.
+
+        In a crowd the market is taken out date by date, and otherwise only its mean return is.
+        """
+        tape, usual = self.window.tape, Returns.of(self.window)
+        opens = np.where(np.isnan(tape.open), tape.mark, tape.open)
+        known = np.r_[opens[1:-1] > 0, np.zeros((2, opens.shape[1]), bool)]
+        known[: self.miner.start] = False
+        moves = np.zeros(opens.shape)
+        np.divide(opens[2:] - opens[1:-1], opens[1:-1], out=moves[:-2], where=known[:-2])
+        market = Returns(moves, known, self.counted).average(moves)
+        past, betas = usual.values, usual.betas()
+        if opens.shape[1] >= CROWD:
+            past = past - usual.known * np.outer(usual.average(past), betas)
+        else:
+            market = np.full(len(market), market[self.counted.any(axis=1)].mean())
+        moves -= known * np.outer(market, betas)
+        mean = np.square(past).sum() / max(usual.known.sum(), 1) or 1.0
+        squares = np.where(usual.known, np.square(past), np.nan)
+        recent = pd.DataFrame(np.r_[np.full((1, opens.shape[1]), mean), squares])
+        recent = recent.ewm(alpha=1 - _DECAY, adjust=False, ignore_na=True).mean().to_numpy()
+        scale = 1 / np.sqrt(np.maximum(recent, _CALMEST**2 * mean))
+        return np.ascontiguousarray(moves.T), np.ascontiguousarray(scale.T)
+
+    @cached_property
+    def gains(self) -> np.ndarray:
+        """In units of each ticker's recent volatility, without any mean that this leaves."""
+        moves, scale = self._returns
+        gains, counted = np.clip(moves * scale, -MOST_GAIN, MOST_GAIN), self.counted.T
+        return gains - (moves != 0) * (gains[counted].sum() / max((moves[counted] != 0).sum(), 1))
+
+    @cached_property
+    def cells(self) -> Cells:
+        counted, ahead = self.counted.T, []
+        for bars in HORIZONS:
+            padded = np.pad(self.gains.T, ((0, bars - 1), (0, 0)))
+            ahead.append(total(padded, bars)[bars - 1 :].T[counted].astype(np.float32))
+        steps = np.array([one.steps[counted] for one in self.stepped.values()], np.uint8)
+        conditions = [one.conditions for one in self.stepped.values()]
+        cost = self._round_trip * self._returns[1][counted].mean()
+        return Cells(
+            steps.reshape(-1, len(ahead[0])), conditions, np.transpose(ahead), HORIZONS, cost
+        )
+
+    @property
+    def rules_searched(self) -> int:
+        return rule_count(self.cells, self._sets)
+
+    @cached_property
+    def _round_trip(self) -> float:
+        costs = self.window.costs
+        return 2 * (costs.commission + costs.slippage) + costs.sell_tax
+
+    def held(self, rule: Found) -> np.ndarray:
+        """Whether a ticker is held from the open after each close."""
+        fires = np.ones(self.counted.T.shape, bool)
+        for one in rule.conditions:
+            steps = self.stepped[one[:2]].steps
+            fires &= steps - np.uint8(one.first) <= one.last - one.first  # unsigned, so it wraps
+        return _held(fires, rule.horizon)
+
+    def traded(self, rule: Found) -> Traded | None:
+        """None if it has too few separate occasions. Tickers on one date count as one trial."""
+        borrowing = (rule.side < 0) * self.window.costs.borrow_rate / self.window.bars_per_year
+        score, trades, occasions, gain, most = _score(
+            self.held(rule), self.gains, *self._returns, rule.side, self._round_trip, borrowing
+        )
+        if occasions < LEAST_OCCASIONS:
+            return None
+        return Traded(rule._replace(score=score), trades, gain / trades, most)
+
+    def finalists(self, keep: int = FINALISTS) -> list[Traded]:
+        return [one for one in map(self.traded, screen(self.cells, self._sets, keep)) if one]
+
+    def noise(self, share: float) -> float:
+        """The error of the mean return a bar of a rule that is held on this share of them."""
+        moves = self._returns[0][self.counted.T]
+        return float(moves.std() / np.sqrt(share * len(moves)))
+
+
+@compiled
+def _held(fires: np.ndarray, bars: int) -> np.ndarray:
+    for ticker in range(len(fires) if bars > 1 else 0):
+        left = 0
+        for row in range(fires.shape[1]):
+            left = bars if fires[ticker, row] else left - 1
+            fires[ticker, row] = left > 0
+    return fires
+
+
+@compiled
+def _score(
+    held: np.ndarray, gains: np.ndarray, moves: np.ndarray, scale: np.ndarray, side: int,
+    round_trip: float, borrowing: float,
+) -> tuple[float, int, int, float, int]:  # fmt: skip
+    dates = held.shape[1] - 2
+    by_date, entries = np.zeros(dates), np.zeros(dates, np.int64)
+    counts, gain = np.zeros(dates, np.int64), 0.0
+    for ticker in range(len(held)):
+        for row in range(dates):
+            if held[ticker, row]:
+                is_entry = row == 0 or not held[ticker, row - 1]
+                cost = round_trip * is_entry + borrowing
+                by_date[row] += side * gains[ticker, row] - cost * scale[ticker, row]
+                gain += side * moves[ticker, row] - cost
+                entries[row] += is_entry
+                counts[row] += 1
+    total = squares = 0.0
+    trades = occasions = most = 0
+    for row in range(dates):
+        total, squares = total + by_date[row], squares + by_date[row] ** 2
+        trades, occasions = trades + entries[row], occasions + (entries[row] > 0)
+        most = max(most, counts[row])
+    return total / np.sqrt(squares) if squares else 0.0, trades, occasions, gain, most

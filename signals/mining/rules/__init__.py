@@ -1,0 +1,1 @@
+"""Rules of a few conditions, searched exhaustively."""
