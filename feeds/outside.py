@@ -20,7 +20,7 @@ from feeds.prices.building import build_market
 from feeds.prices.shapes import holds_bars, prices_in
 from feeds.settings import DataOptions
 from feeds.sources import gather, is_ticker
-from feeds.tables.by_ticker import spread_by
+from feeds.tables.by_ticker import dated_by_latest, spread_by
 from feeds.tables.names import find_roles
 from feeds.tables.table import Table, read_table
 from feeds.wording import some, when
@@ -180,39 +180,33 @@ def _tickers_in(table: Table, market: Market) -> pd.Series | None:
 def _by_ticker(
     spec: ExtraSpec, table: Table, keys: pd.Series, market: Market
 ) -> tuple[list[Extra], list[str]]:
-    """Companies report on days of their own, so a date is taken as written.
-
-    Only where all are the first of a month do they stand for the period that starts there.
-    """
-    wide = spread_by(replace(table, frame=table.frame.drop(columns=keys.name)), keys)
-    own = Interval.of(wide.index[wide.iloc[:, wide.count().argmax()].notna()])
-    bars, has = Interval.of(market.index), set(wide.columns.unique(1))
-    if spec.lag is None and (own > bars or len(wide) == 1):
+    """Companies report on days of their own, so a date is taken as written, but for `_ended`."""
+    table, keys = dated_by_latest(replace(table, frame=table.frame.drop(columns=keys.name)), keys)
+    bars, groups, has = Interval.of(market.index), market.groups or {}, set(keys.dropna())
+    owners = {t: t if t in has else groups.get(t) for t in market.tickers}
+    owners = {ticker: owner for ticker, owner in owners.items() if owner in has}
+    if bars.is_intraday and not (stamps := table.frame.index).is_normalized:
+        clock = Clock(spec.name, stamps, offsets=table.offsets)
+        stamps = stamps_on(clock, Clock(market.tickers[0], market.index, market.timezone))
+        table = replace(table, frame=table.frame.set_axis(stamps))
+    given = spread_by(table, keys.where(keys.isin(list(owners.values()))))
+    parts = {name: given[name] for name in given.columns.unique(0)}
+    periods = {name: _usual_period(part) for name, part in parts.items()}
+    own = max(periods.values())
+    if spec.lag is None and (own > bars or len(given) == 1):
         raise InputError(
             f"it is {own}, slower than the {bars} bars, so it needs a lag: how long after its date "
             f"each value was published. Add one, as in {spec.name}=FILE:45d; or :1d if the dates "
             "are those of publication."
         )
-    if own.is_intraday and bars.is_intraday:
-        clock = Clock(spec.name, table.frame.index, offsets=table.offsets)
-        stamps = stamps_on(clock, Clock(market.tickers[0], market.index, market.timezone))
-        frame = table.frame.drop(columns=keys.name).set_axis(stamps)
-        wide = spread_by(replace(table, frame=frame), keys)
-    is_at_starts = own > Interval(DAY) and (wide.index.day == 1).all()
-    known_at = _known_at(
-        wide.index, own if is_at_starts else min(own, Interval(DAY)), bars, spec.lag
-    )
-    if own > Interval(DAY) and not (is_at_starts or spec.lag or bars.is_intraday):
-        known_at = known_at + DAY  # a report may follow that day's close
-    groups = market.groups or {}
-    owners = {t: t if t in has else groups.get(t) for t in market.tickers}
-    owners = {ticker: owner for ticker, owner in owners.items() if owner in has}
     parts = {
-        name: wide[name].reindex(columns=list(owners.values())) for name in wide.columns.unique(0)
+        name: _ended(part, periods[name])[list(owners.values())].set_axis(list(owners), axis=1)
+        for name, part in parts.items()
     }
-    wide = pd.concat(
-        {name: part.set_axis(list(owners), axis=1) for name, part in parts.items()}, axis=1
-    )
+    wide = pd.concat(parts, axis=1, sort=True).dropna(how="all")
+    known_at = _known_at(wide.index, min(*periods.values(), Interval(DAY)), bars, spec.lag)
+    if own > Interval(DAY) and not (spec.lag or bars.is_intraday):
+        known_at = known_at + DAY  # a report may follow that day's close
     if known_at[0] > market.index[-1]:
         raise InputError(
             f"it is first known on {when(known_at[0])}, after the last bar. Use figures that cover "
@@ -227,6 +221,21 @@ def _by_ticker(
     )
     notes = [*(f"Extra {spec.name}: {said}" for said in table.notes), note]
     return [Extra(spec.name, wide, known_at).until(market.index[-1])], notes
+
+
+def _usual_period(figure: pd.DataFrame) -> Interval:
+    return Interval.of(figure.iloc[:, figure.count().argmax()].dropna().index)
+
+
+def _ended(figure: pd.DataFrame, usual: Interval) -> pd.DataFrame:
+    """A ticker's dates that are all the first of a month stand for the periods that start there."""
+    is_at_starts = figure[figure.index.day != 1].isna().all() & figure.notna().any()
+    columns = {}
+    for key, cells in figure.loc[:, is_at_starts].items():
+        cells = cells.dropna()
+        cells, period = at_own_period(cells, Interval.of(cells.index) if len(cells) > 1 else usual)
+        columns[key] = cells.groupby(period_ends(cells.index, period)).last()
+    return pd.concat([figure.loc[:, ~is_at_starts], pd.DataFrame(columns)], axis=1, sort=True)
 
 
 def _read(

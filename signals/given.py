@@ -7,12 +7,14 @@ import pandas as pd
 from pydantic import Field
 
 from feeds.errors import InputError
+from feeds.intervals import Interval
 from feeds.labels import spelled_as
 from feeds.market import Panel
 from feeds.tables.by_ticker import read_by_ticker
 from feeds.wording import some
+from feeds.zones import Clock, stamps_on
 from signals.base import UniverseSignal
-from signals.outputs import on_bars
+from signals.outputs import blank_rows, on_bars
 from signals.ranking import Ranking
 
 
@@ -40,7 +42,7 @@ class Scores(Ranking):
 
 
 class Weights(UniverseSignal):
-    """Holds the weights of a table. In a row that has any, a blank is 0."""
+    """Holds the weights of a table, where a blank is 0."""
 
     table: pd.DataFrame = Field(description="each row is known at the end of its date", repr=False)
 
@@ -61,6 +63,23 @@ def _for(table: pd.DataFrame, panel: Panel, blank: float = np.nan) -> pd.DataFra
             f"The table is for {some(table.columns, 4)}, but the prices are of {some(tickers, 4)}. "
             "Give the prices of its tickers."
         )
-    return on_bars(
-        table.dropna(how="all").fillna(blank), index, "The table", panel.next_stamp, latest=True
-    )
+    table = table[table.notna().any(axis=1) | blank_rows(table, index)].fillna(blank)
+    return given_on_bars(table, index, panel.timezone, "The table", panel.next_stamp)
+
+
+def given_on_bars(
+    table: pd.DataFrame,
+    index: pd.DatetimeIndex,
+    timezone: str | None,
+    what: str,
+    following: pd.Timestamp | None = None,
+) -> pd.DataFrame:
+    """A row is known at its instant, or at the end of its date if it has no time."""
+    wall = table.index.tz_localize(None)
+    if wall.is_normalized and not index.is_normalized:
+        table = table.set_axis(wall.to_period("D"))
+    elif table.index.tz and Interval.of(index).is_intraday:
+        offsets = (wall - table.index.tz_convert(None)).total_seconds().to_numpy()
+        clocks = Clock(what, wall, offsets=offsets), Clock("the prices", index, timezone)
+        table = table.set_axis(stamps_on(*clocks))
+    return on_bars(table, index, what, following, latest=True)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError
+from feeds.intervals import Interval
 from feeds.market import Panel
 from feeds.sessions import next_stamp
 from feeds.wording import some
@@ -77,10 +78,27 @@ def on_bars(
     soon = index[-1] + 2 * (index[-1] - index[-2:][0]) + _LONG_HOLIDAY
     if following or (dates[~is_due] < soon).any():
         is_due = np.asarray(dates < (following or next_stamp(index)))
-    is_due &= np.r_[rows[1:] > 0, True] | (rows >= 0)  # of those before the bars, the last
+    is_outdated = np.r_[is_due[1:] & (rows[1:] <= 0), False] & (rows < 0)
+    is_due = is_due & ~is_outdated  # of those before the bars, only the last counts
     together = output[is_due].groupby(np.maximum(rows[is_due], 0))
-    placed = together.last() if latest else together.first()
+    placed = together.last(skipna=False) if latest else together.first()
     return placed.set_axis(index[placed.index])
+
+
+def held_on_bars(
+    output: Any, index: pd.DatetimeIndex, what: str, following: pd.Timestamp | None = None
+) -> Any:
+    """For a feature: like `on_bars`, and each row stands until the next."""
+    placed = on_bars(output, index, what, following)
+    return output if placed is output else placed.reindex(index, method="ffill")
+
+
+def blank_rows(table: pd.DataFrame, index: pd.DatetimeIndex) -> np.ndarray:
+    """The rows without a value that mean "nothing", and do not only pad occasional rows out."""
+    is_given = table.notna().any(axis=1).to_numpy()
+    so_far, running = is_given.cumsum(), (is_given & np.r_[False, is_given[:-1]]).cumsum()
+    is_slower = Interval.of(table.index.tz_localize(None)) > Interval.of(index)
+    return ~is_given & (so_far > 0) & (is_slower | (2 * running >= so_far))
 
 
 def is_dated(rows: pd.Index, index: pd.DatetimeIndex) -> bool:

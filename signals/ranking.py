@@ -15,7 +15,7 @@ from signals.base import UniverseSignal
 from signals.features.across import rank
 from signals.features.formulas import past_return
 from signals.features.windows import deviation
-from signals.outputs import as_table, carry_forward
+from signals.outputs import as_table, blank_rows, carry_forward, on_bars
 from signals.targets import REBALANCE, SCORE, Spread, Targets
 
 Schedule = Literal["day", "week", "month", "quarter"]
@@ -72,13 +72,20 @@ class Ranking(UniverseSignal):
         return int(wanted) if wanted >= 1 or not wanted else max(1, round(wanted * ranked))
 
     def generate(self, panel: Panel) -> pd.DataFrame:
-        scores = as_table(self.score(panel), panel, f"{type(self).__name__}.score")
+        scores = self._as_scores(self.score(panel), panel)
         weights = self._weights(*self.traded_scores(scores, panel), panel)
         return pd.DataFrame(weights, panel.close.index, panel.close.columns)
 
     def scores_on(self, market: Market, keep_walks: bool) -> tuple[np.ndarray, dict[str, Any]]:
-        output = self.fresh().score(market.panel())
-        return as_table(output, market.panel(copy=False), f"{type(self).__name__}.score"), {}
+        return self._as_scores(self.fresh().score(market.panel()), market.panel(copy=False)), {}
+
+    def _as_scores(self, output: Any, panel: Panel) -> np.ndarray:
+        what, index = f"{type(self).__name__}.score", panel.close.index
+        output = on_bars(output, index, what, panel.next_stamp)
+        scores = as_table(output, panel, what)
+        output = output if isinstance(output, pd.DataFrame) else pd.DataFrame(scores, index)
+        rows = index.get_indexer(output.index[blank_rows(output, index)])
+        return unranked_on(rows, scores, panel)
 
     def targets_on(self, market: Market, keep_walks: bool = False, spread: Spread = map) -> Targets:
         if len(market.tickers) < 2 and market.next_stamp is None:
@@ -89,7 +96,7 @@ class Ranking(UniverseSignal):
         (scores, walks), panel = self.scores_on(market, keep_walks), market.panel(copy=False)
         rows, traded = self.traded_scores(scores, panel)
         weights, is_order = self._weights(rows, traded, panel), np.zeros((len(scores), 1), bool)
-        is_order[rows], scores = True, np.array(scores)
+        is_order[rows], scores = True, np.where(np.isinf(scores), np.nan, scores)
         scores[rows] = traded
         parts = {SCORE: scores, REBALANCE: np.broadcast_to(is_order, weights.shape)}
         return Targets(carry_forward(weights), 1.0, walks, parts)
@@ -159,6 +166,14 @@ class Ranking(UniverseSignal):
         if self.weighting == "inverse_volatility" and (is_known := risks > 0).any():
             return 1 / np.where(is_known, risks, risks[is_known].max())
         return np.ones(len(scores))
+
+
+def unranked_on(rows: np.ndarray, scores: np.ndarray, panel: Panel) -> np.ndarray:
+    """Mark the rows that rank nobody, so that an earlier row does not stand in for them."""
+    if len(rows):
+        scores = np.require(scores, requirements="W")
+        scores[rows] = np.where(panel.close.iloc[rows].notna(), -np.inf, np.nan)
+    return scores
 
 
 def _volatility(panel: Panel, rows: np.ndarray) -> np.ndarray:

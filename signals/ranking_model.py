@@ -14,8 +14,8 @@ from signals import features as library
 from signals.cases import Cases
 from signals.features.across import correlations
 from signals.features.tables import FeatureTables
-from signals.outputs import as_table
-from signals.ranking import Ranking
+from signals.outputs import as_table, held_on_bars
+from signals.ranking import Ranking, unranked_on
 from signals.walk import ALL_TICKERS, Trained, walk_forward
 
 _TRAINING_STEP = 5  # bars between training rows, whose labels mostly overlap
@@ -107,8 +107,11 @@ class RankingModel(Trained, Ranking):
         if type(self).score is not RankingModel.score:
             return super().scores_on(market, keep_walks)
         panel = market.panel(copy=False)
-        walk = walk_forward(self, (panel, self.choice_rows(panel)), unfitted=np.nan)
-        return walk.table(len(market.tickers)), {ALL_TICKERS: walk} if keep_walks else {}
+        rows = self.choice_rows(panel)
+        walk = walk_forward(self, (panel, rows), unfitted=np.nan)
+        scores = walk.table(len(market.tickers))
+        rows = rows[np.isnan(scores[rows]).all(axis=1)]
+        return unranked_on(rows, scores, panel), {ALL_TICKERS: walk} if keep_walks else {}
 
     def readers(self, market: Market) -> list[tuple[Callable[[Any], Any], Callable[[], Any]]]:
         return [(self.features, market.panel), (self.label, market.panel)]
@@ -154,7 +157,9 @@ class PanelCases(Cases):
         for number, (name, table) in enumerate(tables.items()):
             if isinstance(table, pd.Series):  # of the market as a whole
                 table = pd.DataFrame(dict.fromkeys(panel.close.columns, table))
-            values[number] = as_table(table, panel, f"{what}['{name}']")[self.bars, self.columns]
+            named = f"{what}['{name}']"
+            table = held_on_bars(table, self.dates, named, panel.next_stamp)
+            values[number] = as_table(table, panel, named)[self.bars, self.columns]
         return list(map(str, tables)), values
 
     def _labels(self, oldest: int, first: int, last: int) -> pd.Series:

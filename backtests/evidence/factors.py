@@ -12,7 +12,7 @@ from backtests.engine.account import Account
 from backtests.evidence.intervals import regression
 from feeds.errors import InputError
 from feeds.frequency import usual_bars_per_year
-from feeds.intervals import DAY, Interval
+from feeds.intervals import DAY, WEEK, Interval
 from feeds.periods import period_ends
 from feeds.tables.by_ticker import figures_in
 from feeds.tables.table import read_table
@@ -32,7 +32,7 @@ class Factors(NamedTuple):
 def read_factors(settings: Settings) -> Factors:
     table = settings.with_dates_settled(lambda form: read_table(settings.factors, date_format=form))
     figures = figures_in(table)
-    figures = figures.mask(figures.isin(_MISSING)).dropna()
+    figures = figures.mask(figures.isin(_MISSING))
     figures = figures[~figures.reset_index(names="").duplicated().to_numpy()]
     period = Interval.of(figures.index)
     if period.is_intraday or not figures.index.is_unique:
@@ -40,7 +40,7 @@ def read_factors(settings: Settings) -> Factors:
             f"--factors needs one row for each day, week or month, unlike {table.name}."
         )
     if len(
-        levels := figures.columns[(figures > 0).all() & ~figures.columns.str.lower().isin(_CASH)]
+        levels := figures.columns[(figures.min() > 0) & ~figures.columns.str.lower().isin(_CASH)]
     ):
         raise InputError(
             f"--factors needs returns, but {levels[0]!r} in {table.name} is always above 0, like a "
@@ -48,7 +48,14 @@ def read_factors(settings: Settings) -> Factors:
         )
     if figures.std().max() * usual_bars_per_year(figures.index) ** 0.5 > _MOST_VOLATILITY:
         figures = figures / 100
-    return Factors(table.name, figures.set_axis(period_ends(figures.index, period)))
+    return Factors(table.name, figures.set_axis(_ends(figures.index, period)))
+
+
+def _ends(stamps: pd.DatetimeIndex, period: Interval) -> pd.DatetimeIndex:
+    """Only a week that is dated on its Monday is dated at its start."""
+    if period == Interval(WEEK) and np.bincount(stamps.day_of_week).argmax():
+        return stamps.normalize()
+    return period_ends(stamps, period)
 
 
 def factor_fit(account: Account, factors: Factors) -> FactorFit | None:
@@ -58,26 +65,38 @@ def factor_fit(account: Account, factors: Factors) -> FactorFit | None:
         return None
     own = pd.DataFrame({0: account.equity, 1: np.cumprod(1 + window.cash_return)}, window.index)
     own = own.groupby(window.index.normalize()).last()
-    if (bars := Interval.of(own.index)) > Interval(DAY):
-        own = own.set_axis(period_ends(own.index, bars))
-    ends = own.index if bars > Interval.of(table.index) else table.index
-    if bars == Interval.of(table.index) == Interval(DAY):
+    bars, rows = Interval.of(own.index), Interval.of(table.index)
+    own = own.set_axis(_ends(own.index, bars))
+    if bars == rows == Interval(WEEK):  # one may end its weeks on Friday, the other on Sunday
+        own, table = (
+            one.groupby(one.index + pd.offsets.Week(0, weekday=6)).last() for one in (own, table)
+        )
+    ends = own.index if bars > rows else table.index
+    if bars == rows == Interval(DAY):
         ends = ends.intersection(own.index)
     first, last = max(own.index[0], table.index[0]), min(own.index[-1], table.index[-1])
     ends = ends[(ends >= first) & (ends <= last)]
-    if len(ends) <= _LEAST_PERIODS + table.shape[1]:
+    # A period with a blank, or just after missing rows, is left out on both sides.
+    is_faulty = table.isna().any(axis=1) | (table.index.diff() > max(1.5 * rows.length, WEEK))
+    is_whole = is_faulty.cumsum().reindex(ends, method="ffill").diff()[1:] == 0
+    if is_whole.sum() < _LEAST_PERIODS + table.shape[1]:
         raise InputError(
             f"--factors {factors.name} runs from {stamp(table.index[0])} to "
             f"{stamp(table.index[-1])}, which shares too few periods with the run, from "
             f"{stamp(own.index[0])} to {stamp(own.index[-1])}. Use factors that cover it."
         )
     own, table = (
-        levels.reindex(ends, method="ffill").pct_change()[1:]
-        for levels in (own, (1 + table).cumprod())
+        levels.reindex(ends, method="ffill").pct_change()[1:][is_whole]
+        for levels in (own, (1 + table.fillna(0)).cumprod())
     )
     is_cash = table.columns.str.lower().isin(_CASH)
     excess = (own[0] - (table.loc[:, is_cash].iloc[:, 0] if is_cash.any() else own[1])).to_numpy()
     table = table.loc[:, ~is_cash]
+    if np.linalg.matrix_rank(table - table.mean()) < table.shape[1]:
+        raise InputError(
+            f"--factors {factors.name} has a column that never changes, or that the others add up "
+            "to. Leave it out."
+        )
     weights, errors, _ = regression(excess, table.to_numpy().T)
     left = excess - weights[0] - table.to_numpy() @ weights[1:]
     with np.errstate(all="ignore"):

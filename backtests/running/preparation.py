@@ -38,7 +38,7 @@ def prepare(strategy: Any, data: Any, settings: Settings) -> tuple[Pipeline, Mar
 
 
 def plugin_for(strategy: Any, settings: Settings) -> Plugin:
-    return load_plugin(strategy).with_seed(settings.seed).with_params(params_in(settings))
+    return load_plugin(strategy, settings).with_seed(settings.seed).with_params(params_in(settings))
 
 
 def params_in(settings: SignalSettings) -> Mapping[str, Any]:

@@ -44,7 +44,7 @@ def entrants_of(strategies: Any, settings: Settings) -> dict[str, Entrant | Fail
     for label, strategy in _labelled(strategies):
         try:
             with no_exit():
-                plugin: Plugin | Failure = load_plugin(strategy).with_seed(settings.seed)
+                plugin: Plugin | Failure = load_plugin(strategy, settings).with_seed(settings.seed)
         except InputError:
             raise
         except Exception as error:

@@ -11,7 +11,9 @@ from backtests.engine.metrics import figures_of
 from backtests.engine.window import Window
 from backtests.running.preparation import market_for, params_in, start_for, terms_for
 from backtests.search.scores import score_changes
-from signals.outputs import as_targets, on_bars
+from feeds.market import Market
+from signals.given import given_on_bars
+from signals.outputs import as_targets
 from signals.targets import Targets
 from strategies.core.plugins.parameters import with_fields
 from strategies.core.trading.playbook import changes_of, first_target, overlay_of
@@ -28,7 +30,7 @@ class GivenSignals:
         if len(market.tickers) > 1:
             raise InputError("Given signals are traded on one ticker. Pick one with ticker=.")
         self.trading = with_fields(Trading(), params_in(settings), "Trading")
-        self.table, self.names = _aligned(signals, market.index)
+        self.table, self.names = _aligned(signals, market)
         start = start_for(settings)
         first = max(
             0 if start is None else int(market.index.searchsorted(start)),
@@ -58,12 +60,13 @@ class GivenSignals:
         return pd.DataFrame(figures, self.names).drop(columns="cagr")
 
 
-def _aligned(signals: Any, index: pd.DatetimeIndex) -> tuple[np.ndarray, pd.Index]:
+def _aligned(signals: Any, market: Market) -> tuple[np.ndarray, pd.Index]:
+    index = market.index
     if isinstance(signals, pd.Series):
         signals = signals.to_frame()
     is_table = isinstance(signals, pd.DataFrame)
     if is_table and isinstance(signals.index, pd.DatetimeIndex) and not signals.index.equals(index):
-        signals = on_bars(signals, index, "The signals", latest=True).reindex(index)
+        signals = given_on_bars(signals, index, market.timezone, "The signals").reindex(index)
     try:
         table = np.asarray(signals)
         table = table[:, None] if table.ndim == 1 else table

@@ -75,7 +75,7 @@ def measure_sweep(
     strategy: Any, data: Any, settings: SweepSettings, progress: Progress = SILENT
 ) -> MeasuredSweep:
     seed, quick, workers = settings.seed, settings.quick, Workers(settings.jobs, settings.scheduler)
-    plugin = load_plugin(strategy).with_seed(seed)
+    plugin = load_plugin(strategy, settings).with_seed(seed)
     selection = select(plugin, params_in(settings), settings.where, settings.samples, seed)
     holdout = settings.holdout and feeds.parse_date(settings.holdout, "--holdout")
     with progress.task("Reading prices"):

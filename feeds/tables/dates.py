@@ -1,7 +1,7 @@
 """Dates as people write them. Their order is decided for a whole column."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -55,6 +55,7 @@ class Dates:
     how: str
     offsets: pd.Series | None = None  # from UTC, if the stamps are instants
     columns: tuple[str, ...] = ()  # of a table, that they were read from
+    period: str | None = None  # M, Q or Y, if the cells name no day; the stamps are its first
 
 
 def is_date_like(text: str) -> bool:
@@ -74,7 +75,16 @@ def parse_dates(cells: pd.Series, date_format: str | None = None) -> Dates:
         dates = _iso(cells) or _counted(text := tidy(cells)) or _written(text)
     stamps = dates.stamps.astype("datetime64[us]")
     known = stamps.between(pd.Timestamp(_FIRST_YEAR, 1, 1), pd.Timestamp(_LAST_YEAR, 1, 1))
-    return Dates(stamps if known.all() else stamps.where(known), dates.how, dates.offsets)
+    stamps = stamps if known.all() else stamps.where(known)
+    return replace(dates, stamps=stamps, period=_period_named(cells, dates.how))
+
+
+def _period_named(cells: pd.Series, form: str) -> str | None:
+    if "%" not in form or re.search("%[dj]", form):
+        return None
+    if not re.search("%[mbB]", form):
+        return "Y"
+    return "Q" if cells.str.contains(r"[qQ]\d").any() else "M"
 
 
 def _as_told(text: pd.Series, date_format: str) -> Dates:

@@ -32,7 +32,8 @@ class Table:
     `line_word`. `has_header` says whether the columns were named, and `header_rows` has the other
     rows above the data, by their first cell. `unreadable` is the text found among each column's
     numbers, by line, and `empty` the columns that were dropped for holding nothing. `offsets` has
-    each row's seconds ahead of UTC, if the source gives instants within the day.
+    each row's seconds ahead of UTC, if the source gives instants within the day. `period` is
+    M, Q or Y if it names months, quarters or years, which the index has at their first days.
 
     Example:
         import pandas as pd
@@ -52,6 +53,7 @@ class Table:
     unreadable: dict[str, pd.Series] = field(default_factory=dict)
     empty: tuple[str, ...] = ()
     offsets: np.ndarray | None = None
+    period: str | None = None
 
 
 def read_table(
@@ -253,7 +255,7 @@ def _understand(
     ]
     return Table(
         typed, tuple(notes), rows_above, understood, name, lines, line_word, cells.has_header,
-        unreadable, tuple(empty), offsets,
+        unreadable, tuple(empty), offsets, found.period if found else None,
     )  # fmt: skip
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from feeds.errors import InputError
 from feeds.market import Panel
-from signals.outputs import as_numbers, on_bars
+from signals.outputs import as_numbers, held_on_bars
 
 CALENDAR = {"weekday": "day_of_week", "month": "month", "day_of_month": "day", "hour": "hour"}
 Own = Callable[[pd.DataFrame], Any]
@@ -56,5 +56,5 @@ def own_columns(own: Own, bars: pd.DataFrame) -> pd.DataFrame:
     columns = {}
     for name, values in given.items():
         what = f"The feature '{name}'"
-        columns[str(name)] = as_numbers(on_bars(values, bars.index, what), bars.index, what)
+        columns[str(name)] = as_numbers(held_on_bars(values, bars.index, what), bars.index, what)
     return pd.DataFrame(columns, bars.index)

@@ -78,3 +78,34 @@ def test_a_ratio_to_its_own_price_follows_that_price_in_the_mirror():
     mirrored = mirror.extras[0].table["earned"] * mirror.panel().close.iloc[62::63]
     assert np.log(mirrored / mirrored.iloc[0]).abs().max().max() < 0.01
     assert np.log(mirror.close[-1] / market.close[-1]).std() > 0.2
+
+
+def first_seen(market, ticker, value, column="own.eps"):
+    return str((market.panel().extras[column][ticker] == value).idxmax().date())
+
+
+def test_each_figure_of_each_ticker_has_its_own_period():
+    months = [f"2000-{month:02}-01,SIM0,{month}," for month in range(1, 10)]
+    quarters = [f"2000-{month:02}-01,SIM1,{month},{month}" for month in (1, 4, 7)]
+    others = ["2000-02-15,SIM2,7,", "2000-03-17,OTHER,9,9"]
+    market = loaded("\n".join(["date,ticker,eps,sales", *months, *quarters, *others]), ":3d")
+    assert first_seen(market, "SIM0", 4) == "2000-05-03"
+    assert (
+        first_seen(market, "SIM1", 4) == first_seen(market, "SIM1", 4, "own.sales") == "2000-07-03"
+    )
+    assert first_seen(market, "SIM2", 7) == "2000-02-18"
+
+
+def test_of_two_dates_the_later_counts():
+    text = """period_end,ticker,report_date,eps
+2000-03-31,SIM0,2000-04-25,1
+2000-03-31,SIM1,2000-08-08,5
+2000-06-30,SIM0,2000-07-25,2
+2000-06-30,SIM1,2000-08-08,6
+2000-09-30,SIM0,,3
+"""
+    market = loaded(text, ":1d")
+    assert first_seen(market, "SIM0", 2) == "2000-07-26"
+    assert first_seen(market, "SIM1", 6) == "2000-08-09"
+    assert list(market.panel().extras["own.eps"].iloc[-1][:2]) == [2, 6]
+    assert any("dated by 'report_date'" in note for note in market.notes)

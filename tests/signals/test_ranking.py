@@ -217,6 +217,9 @@ def test_what_was_given_is_unproven_until_it_has_a_date():
         "date,MSFT,ibm,CASH\n2005-01-31,0.6,0.4,0\n2005-04-30,,0.5,0.5\n",
         "Date;Symbol;Weight\n31.01.2005;MSFT;0,6\n31.01.2005;IBM;0,4\n30.04.2005;IBM;0,5\n",
         "date,MSFT,IBM\n2005-04-30,0%,50%\n2005-01-31,60%,40%\n",
+        "month,MSFT,IBM\n2005-01,0.6,0.4\n2005-04,0,0.5\n",
+        ",date,MSFT,IBM,Remarks\n0,2005-01-31,0.6,0.4,start\n1,2005-04-30,0,0.5,cut\n",
+        "date,name,ticker,w\n2005-01-31,M,MSFT,.6\n2005-01-31,I,IBM,.4\n2005-04-30,I,IBM,.5\n",
     ],
 )
 def test_a_file_of_weights_is_traded_on_its_own_tickers(cli, text):
@@ -243,3 +246,67 @@ def test_a_ranking_is_swept_and_gives_orders_with_its_ranks():
     assert {order.rule for order in orders} & {
         f"the target is 0.5, as it ranks {n} of 10" for n in (1, 2)
     }
+
+
+def weights_of(strategy, market=SIX, **options):
+    return backtest(strategy, market, quick=True, engine="compiled", **FREE, **options).weights
+
+
+def first_held(table, market=SIX, **options):
+    return str((weights_of(table, market, **options).SIM1 > 0).idxmax())
+
+
+def test_a_period_is_known_at_its_end():
+    wide = pd.DataFrame(
+        np.eye(2), pd.period_range("2000-01", periods=2, freq="M"), ["SIM0", "SIM1"]
+    )
+    long = wide.stack().rename_axis(["month", "ticker"])
+    Path("w.csv").write_text("date,SIM0,SIM1\n1999Q4,1,0\n2000Q1,0,1\n")
+    for table in (wide, long, long.reset_index(name="weight")):
+        assert first_held(table) == "2000-03-01 00:00:00"
+    assert first_held("w.csv") == "2000-04-03 00:00:00"
+
+
+def test_a_file_of_weights_takes_the_date_format():
+    Path("w.csv").write_text("date,SIM0,SIM1\n01/02/2000,1,0\n01/03/2000,0,1\n")
+    assert first_held("w.csv", date_format="%d/%m/%Y") == "2000-03-02 00:00:00"
+
+
+def test_a_table_is_known_at_its_instants_or_at_the_end_of_its_dates():
+    hours = simulate_market(200, 2, freq="h")
+    hours = replace(hours, index=pd.date_range("2020-01-06", periods=200, freq="h"))
+    table = pd.DataFrame(np.eye(2), pd.to_datetime(["2020-01-07", "2020-01-08"]), hours.tickers)
+    assert first_held(table, hours) == "2020-01-09 00:00:00"
+    table = table.set_axis(table.index + pd.Timedelta(hours=9)).tz_localize("America/New_York")
+    table = table.reindex(pd.date_range(*table.index, freq="h"), method="ffill")
+    table.to_csv("w.csv")
+    for given in (table, "w.csv"):
+        assert first_held(given, replace(hours, timezone="UTC")) == "2020-01-08 15:00:00"
+
+
+class Sometimes(Ranking):
+    every: int = 1
+
+    def score(self, panel):
+        return panel.close[:: self.every].loc[:"2000-02-15"].reindex(panel.close.index)
+
+
+def test_a_row_without_a_score_or_weight_holds_nothing_unless_it_only_pads():
+    table = pd.DataFrame({"SIM0": [1, np.nan]}, pd.to_datetime(["2000-01-31", "2000-02-29"]))
+    for strategy in (Sometimes(), Scores(table), table):
+        gross = weights_of(strategy).sum(axis=1)
+        assert (gross["2000-02-29"], gross["2000-03-01"]) == approx((1, 0))
+    for strategy in (Sometimes(every=7), table.reindex(SIX.index)):
+        assert weights_of(strategy).sum(axis=1).iloc[-1] == approx(1)
+
+
+def test_a_monthly_feature_stands_until_the_next():
+    class Monthly(Linear):
+        def features(self, panel):
+            return {"rise": panel.close.resample("ME").last().pct_change()}
+
+    panel = simulate_market(200, 4).panel()
+    cases = Monthly().cases((panel, np.array([199])))
+    months = panel.close.resample("ME").last().pct_change()
+    assert list(cases.features.rise["2000-04-10"]) == approx(list(months.loc["2000-03-31"]))
+    assert cases.complete.mean() > 0.75

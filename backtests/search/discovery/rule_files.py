@@ -10,41 +10,52 @@ from signals.mining.rules.screen import Found
 OWN_FEATURES = "own_features"  # the name of the copy of the user's file, beside the rules
 
 
-def rule_file(rule: Found, known_from: date, slots: int | None, uses_own: bool) -> str:
-    """With `slots` it is for a crowd of tickers, and sees them all."""
-    base, prices = ("UniverseSetup", "panel") if slots else ("Setup", "bars")
-    names = list(dict.fromkeys(one.feature for one in rule.conditions))
-    tests = "\n            & ".join(f"({_test(one)})" for one in rule.conditions)
-    tests = f"(\n            {tests}\n        )" if len(rule.conditions) > 1 else tests[1:-1]
-    words = in_words(rule).replace("\\", "/").replace('"', "'")
-    return (
-        "from datetime import date\n\n"
-        + f"import {OWN_FEATURES}\n" * uses_own
-        + f"from signals import {base}, features\n"
-        + "from strategies import SignalStrategy, Trading\n" * bool(slots)
-        + f'''
+_RULE = '''\
+from datetime import date
+
+{imports}
+
 
 class Rule({base}):
-    """{" ".join(words.split())}."""
+    """{words}."""
 
-    known_from: date = date({known_from.year}, {known_from.month}, {known_from.day})  # the last day that was searched
-    hold: int = {rule.horizon}
+    known_from: date = date({day.year}, {day.month}, {day.day})  # the last day that was searched
+    hold: int = {hold}
 
     def entries(self, {prices}):
-        f = features.of({prices}, {_quoted(names)}{f", {OWN_FEATURES}.features" * uses_own})
-        return {"-1 * " * (rule.side < 0)}{f"({tests})" if rule.side < 0 and len(rule.conditions) == 1 else tests}
+        f = features.of({prices}, {features})
+        return {tests}
 
     def exits(self, {prices}):  # a new occasion keeps the trade open
         return self.entries({prices}).abs().rolling(self.hold, min_periods=1).sum() == 0
 '''
-        + f"""
+_SLOTS = """
 
 class Strategy(SignalStrategy):
     signal = Rule()
-    trading = Trading(max_positions={slots})  # the most that it held in the search
+    trading = Trading(max_positions={})  # the most that it held in the search
 """
-        * bool(slots)
+
+
+def rule_file(rule: Found, known_from: date, slots: int | None, uses_own: bool) -> str:
+    """With `slots` it is for a crowd of tickers, and sees them all."""
+    base, prices = ("UniverseSetup", "panel") if slots else ("Setup", "bars")
+    imports = [f"import {OWN_FEATURES}"] * uses_own + [f"from signals import {base}, features"]
+    imports += ["from strategies import SignalStrategy, Trading"] * bool(slots)
+    names = _quoted(list(dict.fromkeys(one.feature for one in rule.conditions)))
+    tests = "\n            & ".join(f"({_test(one)})" for one in rule.conditions)
+    tests = f"(\n            {tests}\n        )" if len(rule.conditions) > 1 else tests
+    text = _RULE.format(
+        imports="\n".join(imports),
+        base=base,
+        words=" ".join(in_words(rule).replace("\\", "/").replace('"', "'").split()),
+        day=known_from,
+        hold=rule.horizon,
+        prices=prices,
+        features=names + f", {OWN_FEATURES}.features" * uses_own,
+        tests="-1 * " * (rule.side < 0) + tests,
     )
+    return text + _SLOTS.format(slots) * bool(slots)
 
 
 def _test(condition: Condition) -> str:

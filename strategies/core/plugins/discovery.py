@@ -6,7 +6,7 @@ import inspect
 import os
 import sys
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
@@ -17,6 +17,7 @@ import pandas as pd
 from pydantic import ValidationError
 
 from feeds.errors import InputError, did_you_mean
+from feeds.settings import DataOptions
 from feeds.tables.by_ticker import read_by_ticker
 from feeds.tables.files import SUFFIXES
 from signals.base import BaseSignal
@@ -85,7 +86,7 @@ def _files_in(folder: Path) -> list[Candidate]:
     return [Candidate(path.stem, path) for path in sorted(folder.glob("[!_.]*.py"))]
 
 
-def load_plugin(strategy: Any) -> Plugin:
+def load_plugin(strategy: Any, options: DataOptions | None = None) -> Plugin:
     """From a name, `FILE.py[:Class]`, a signal, a class or weights. Its own error is raised."""
     if isinstance(strategy, Plugin):
         return strategy
@@ -100,10 +101,9 @@ def load_plugin(strategy: Any) -> Plugin:
     if target.lower().endswith(".py"):
         return _load_file(Path(target).expanduser(), class_name, spec)
     if Path(spec).suffix.lower() in SUFFIXES:
-        weights = Weights(table=read_by_ticker(Path(spec).expanduser()))
-        return plugin_of(
-            weights, Path(spec).name.split(".")[0], spec=str(Path(spec).expanduser().resolve())
-        )
+        path = Path(spec).expanduser()
+        table = (options or DataOptions()).with_dates_settled(partial(read_by_ticker, path))
+        return plugin_of(Weights(table=table), path.name.split(".")[0], spec=str(path.resolve()))
     known = candidates()
     matches = [candidate for candidate in known if candidate.name == target]
     if len(matches) > 1:

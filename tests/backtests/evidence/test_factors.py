@@ -47,3 +47,29 @@ def test_spy_is_the_market_factor(real_data):
         "buy_and_hold", real_data / "daily" / "SPY.csv", factors=factors, quick=True
     ).factors
     assert found.loadings[0].beta == approx(1, abs=0.03) and abs(found.alpha) < 0.01
+
+
+def held(factors, market=MARKET):
+    options = {"quick": True, "engine": "compiled", "ticker": "SIM0"}
+    return backtest("buy_and_hold", market, factors=factors, **options).factors
+
+
+@pytest.mark.parametrize("rule", ["W-SUN", "W-WED", "W-FRI", "monday"])
+def test_weeks_are_matched_on_whichever_day_they_are_dated(rule):
+    weeks = (1 + FACTORS).resample("W-SUN" if rule == "monday" else rule).prod() - 1
+    weeks = weeks.set_axis(weeks.index - pd.Timedelta(days=6 * (rule == "monday")))
+    assert held(weeks).r_squared > 0.9999
+
+
+def test_a_blank_or_a_missing_row_costs_only_its_own_periods():
+    months = (1 + FACTORS).resample("ME").prod() - 1
+    whole, months.iloc[10, 1] = held(months), np.nan
+    found = held(months.drop(months.index[20]))
+    assert (found.periods, found.r_squared) == (whole.periods - 3, approx(1, abs=1e-4))
+
+
+def test_a_count_of_the_rows_is_no_factor_and_a_copy_is_named(tmp_path):
+    FACTORS.reset_index().to_csv(tmp_path / "f.csv")
+    assert [one.factor for one in held(tmp_path / "f.csv").loadings] == ["SIM0", "SIM1"]
+    with pytest.raises(InputError, match="add up"):
+        held(FACTORS.assign(both=FACTORS.SIM0 + FACTORS.SIM1))
