@@ -18,7 +18,7 @@ import pandas as pd
 from markdown_table import Row, show
 from scipy.stats import binomtest
 
-from backtests import Result, backtest
+from backtests import Result, backtest, discover
 from backtests.core.text import percent
 from backtests.engine.engine import buy_and_hold
 from backtests.engine.metrics import metrics_of
@@ -271,6 +271,33 @@ def industries(data: Path, **options: Any) -> None:
     show(rows)
 
 
+def discoveries(data: Path, jobs: int | None, **options: Any) -> None:
+    sources = {name: {"data": data / f"daily/{name}.csv"} for name in ("SPY", "MSFT")}
+    for years, faulty in PANELS.items():
+        panel, members = data / f"panel/sp500_{years}.csv.gz", data / "panel/sp500_members.csv"
+        sources[years.replace("_", "-")] = {"data": panel, "exclude": faulty, "members": members}
+    rows, rules = [], []
+    for name, source in sources.items():
+        found = discover(**source, jobs=jobs)
+        best, later = found.rules[0], found.rules[0].holdout
+        rows.append(
+            {
+                "Prices": name,
+                "Searched to": found.window.end,
+                "Rules": f"{found.rules_searched:,}",
+                "Survive": found.survivors,
+                "Best p": f"{best.p_adjusted:.2f}",
+                "Verdict": ", ".join(f"`{word}`" for word in (found.verdict, *found.doubts)),
+                "Its holdout": percent(later.metrics.total_return, digits=0),
+                "Buy-and-hold": percent(later.buy_and_hold.total_return, digits=0),
+                "Random runs beaten": percent(later.random_purchase.percentile, digits=0),
+            }
+        )
+        rules.append({"Prices": name, "The best rule": best.text})
+    show(rows)
+    show(rules)
+
+
 def _gain(result: Result) -> Row:
     shown = {"Gain a year": percent(result.luck.gain), "Costs": percent(result.luck.cost_drag)}
     return shown | {key: evidence(result)[key] for key in ("p", "Verdict")}
@@ -278,7 +305,7 @@ def _gain(result: Result) -> Row:
 
 SECTIONS: dict[str, Callable[..., None]] = {
     section.__name__: section
-    for section in (bias_tree, filter_tree, bp_net, fuzzy_ts, mmdr, pooled, industries)
+    for section in (bias_tree, filter_tree, bp_net, fuzzy_ts, mmdr, pooled, industries, discoveries)
 }
 
 

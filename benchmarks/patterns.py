@@ -6,8 +6,12 @@ import numba
 import numpy as np
 
 from feeds import Market, simulate_market
+from signals import features
 
 VOLATILITY = 0.012
+_ROUND_TRIP = 0.001
+_OF_THE_PRICE = ("return_1", "return_5", "rsi_2", "average_gap_20", "stochastic_20")
+_OF_THE_BAR = ("volume_ratio_20", "range_ratio_20", "night_1")
 PATTERNS = {
     "trend": "a drift up or down, which switches about every 60 bars",
     "pullback": "a drift against the last 20 bars' move",
@@ -32,11 +36,38 @@ def planted(
     expected = _expected(
         np.log(noise.close), regimes, is_heavy, list(PATTERNS).index(pattern), strength
     )
+    return _with(noise, expected), expected
+
+
+def planted_rule(t: float, bars: int, searched: int, seed: int = 0) -> tuple[Market, np.ndarray]:
+    """Two random features, each in an outer part of its range, bring a gain on the next bar.
+
+    On the first `searched` bars its true t-statistic is `t`, after costs. Also returns the side
+    that the rule takes at each close.
+    """
+    noise = simulate_market(bars, seed=seed, volatility=VOLATILITY, skew=-0.8, leverage=0.8)
+    random, opens = np.random.default_rng([seed, 17]), noise.open[:, 0]
+    names = [random.choice(kind) for kind in (_OF_THE_PRICE, _OF_THE_BAR)]
+    side, *ends = random.choice([-1, 1], 3)
+    levels = (features.of(noise.bars(), names) * ends).quantile(random.choice([0.5, 0.75], 2))
+    moves, market, sides = np.r_[opens[2:] / opens[1:-1] - 1, 0, 0], noise, np.zeros(bars)
+    for _ in range(30):  # what is planted moves the features, until they settle
+        fires = (features.of(market.bars(), names) * ends > np.diag(levels)).all(axis=1).to_numpy()
+        if np.array_equal(sides, sides := side * fires):
+            break
+        met = moves[:searched][fires[:searched]]
+        costs = _ROUND_TRIP * (np.diff(1 * fires[:searched]) > 0).sum()
+        gain = (t * np.sqrt(np.square(met).sum()) + costs) / len(met)
+        market = _with(noise, gain * sides[:, None])
+    return market, sides
+
+
+def _with(noise: Market, expected: np.ndarray) -> Market:
     growth = np.exp(np.cumsum(expected, axis=0) - expected)  # each is earned in the next session
     opens, closes = noise.open * np.vstack([growth[:1], growth[:-1]]), noise.close * growth
     high = np.maximum(opens, closes) * noise.high / np.maximum(noise.open, noise.close)
     low = np.minimum(opens, closes) * noise.low / np.minimum(noise.open, noise.close)
-    return replace(noise, open=opens, high=high, low=low, close=closes), expected
+    return replace(noise, open=opens, high=high, low=low, close=closes)
 
 
 @numba.njit

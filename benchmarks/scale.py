@@ -3,11 +3,12 @@
 python benchmarks/scale.py [CASE ...]
 """
 
-import resource
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
+import psutil
 from markdown_table import show
 
 import backtests
@@ -27,6 +28,11 @@ def sweep(combinations):
     return lambda: backtests.sweep("sma_cross", market, params=grid, quick=True)
 
 
+def discover(tickers):
+    market = simulate_market(5040, tickers)
+    return lambda: backtests.discover(market, reruns=19, depth=3 if tickers >= 50 else 1)
+
+
 CASES = {
     "bars": ("`sma_cross`, {:,} bars", 100_000, lambda size: run("sma_cross", size, **MINUTES)),
     "model": ("`bias_tree`, {:,} bars", 10_000, lambda size: run("bias_tree", size, **MINUTES)),
@@ -42,6 +48,7 @@ CASES = {
     ),
     "each": ("`sma_cross`, {:,} stocks, 20 years", 50, lambda n: run("sma_cross", 5040, n)),
     "sweep": ("Sweep of {:,} combinations, 5,000 bars", 10_000, sweep),
+    "discover": ("`discover` with 19 mirrors, {:,} stocks, 20 years", 50, discover),
 }
 
 
@@ -50,16 +57,25 @@ def measure(case, size):
     build(CASES[case][1] // 10)()  # imports and compiled code are not what is measured
     work, started = build(size), time.perf_counter()
     work()
-    peaks = (resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    print(time.perf_counter() - started, max(peak.ru_maxrss for peak in peaks) / 2**20)
+    print(time.perf_counter() - started)
+
+
+def watched(command):
+    """Its output, and the most memory that it and its workers held together, in GB."""
+    process, peak = psutil.Popen(command, stdout=subprocess.PIPE), 0
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            family = process, *process.children(recursive=True)
+            peak = max(peak, sum(one.memory_full_info().pss for one in family))
+        time.sleep(0.1)
+    return float(process.stdout.read()), peak / 2**30
 
 
 def rows(cases):
     for case in cases:
         label, usual, _ = CASES[case]
         for size in (usual, 10 * usual):
-            command = [sys.executable, __file__, "--measure", case, str(size)]
-            seconds, gigabytes = map(float, subprocess.check_output(command).split())
+            seconds, gigabytes = watched([sys.executable, __file__, "--measure", case, str(size)])
             yield {
                 "Work": label.format(size),
                 "Time": f"{seconds:.1f} s",

@@ -112,12 +112,15 @@ def _page(found: DiscoveryRecord, facts: list[Fact], notes: list[str]) -> Iterat
         "luck", "Against luck", [Group([_leads(found), Facts(facts)], "columns")], lead, "Luck"
     )
     first = found.rules[0].file
-    blocks = [Paragraph(found.sources[first], "command"), run.command(found.origin)]
+    blocks = [
+        Paragraph(text, "command") for text in (found.sources[first], found.run_command) if text
+    ]
     lead = (
         "Each rule is a plugin for `run`, `sweep` and `next`. It trades only after the searched "
         "bars."
     )
     yield Section("file", first, blocks, lead, "File")
+    yield Section("again", "Repeat the search", [run.command(found.origin)], "", "Repeat")
 
 
 def _leads(found: DiscoveryRecord) -> Picture:

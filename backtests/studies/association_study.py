@@ -76,9 +76,11 @@ def associations(source: StudyInput, options: AssociationOptions) -> Findings:
 
     tested = split < len(changes)
     findings = Findings(
-        len(same_held) + len(lagged_held) > 0,
-        f"Rules that held on later data: {len(same_held):,} of {len(same):,} within a period, and "
-        f"{len(lagged_held):,} of {len(lagged):,} lagged. Only a lagged rule could forecast."
+        len(lagged_held) > 0,
+        f"{'Worth a backtest' if len(lagged_held) else 'Nothing to trade'}: {len(lagged_held):,} "
+        f"of {len(lagged):,} forecasting (lagged) rules held on later data, before costs. Of the "
+        f"{len(same):,} rules within a period {len(same_held):,} held, but those only say what "
+        "moves together, and cannot be traded."
         if tested
         else f"Mined {counted(len(same), 'rule')} within a period and {len(lagged):,} lagged. "
         "With no holdout, none is tested.",

@@ -64,7 +64,12 @@ class FeatureTables(Mapping[str, pd.DataFrame]):
     def __init__(self, panel: Panel, names: list[str], own: Mapping[str, pd.DataFrame]) -> None:
         self._panel, self._names, self._others = panel, names, dict(own)
         for name in set(names) - CATALOGUE.keys() - own.keys():
-            if (table := other_feature(name, panel)) is None:
+            if (table := other_feature(name, panel)) is None and "." in name:
+                raise InputError(
+                    f"The feature '{name}' is of an outside series that this run lacks. Add "
+                    f"--extra {name.partition('.')[0]}=FILE."
+                )
+            if table is None:
                 describe(name)
             self._others[name] = table
 

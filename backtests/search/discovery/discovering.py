@@ -1,8 +1,10 @@
 """A discovery from start to finish: search, mirror, choose, doubt, and trade the holdout once."""
 
 import math
+import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from math import comb
 from pathlib import Path
@@ -15,13 +17,13 @@ import feeds
 from backtests.core.errors import InputError
 from backtests.core.progress import SILENT, Progress, hushed
 from backtests.core.records import Doubt, Luck, Origin, Verdict
-from backtests.core.settings import DiscoverySettings
+from backtests.core.settings import AccountSettings, DiscoverySettings
 from backtests.core.text import counted, percent, stamp
 from backtests.engine.account import Account
 from backtests.engine.engine import buy_and_hold
 from backtests.engine.metrics import metrics_of
 from backtests.engine.pipeline import Pipeline
-from backtests.engine.window import Window
+from backtests.engine.window import Terms, Window
 from backtests.evidence.doubts import DoubtChecks
 from backtests.evidence.gain import gains_of
 from backtests.evidence.guard import guard
@@ -34,7 +36,7 @@ from backtests.search.checkpoints import ResumingWorkers, resuming_workers
 from backtests.search.discovery.chance import Chance, best_scores, chance_of
 from backtests.search.discovery.mining import HORIZONS, Mine, Miner, Traded
 from backtests.search.discovery.records import DiscoveryRecord, Holdout, MinedRule
-from backtests.search.discovery.rule_files import OWN_FEATURES, rule_file
+from backtests.search.discovery.rule_files import rule_files
 from backtests.store.tries import configuration_of, remember, tried_on
 from backtests.workers import Workers
 from feeds.market import Market
@@ -89,7 +91,7 @@ def discover_rules(
 
     luck = chance()
     listed = _distinct(mine, finalists, luck)
-    sources = _sources(mine, listed, names)
+    sources = rule_files(listed, mine, names)
     params = {"depth": settings.depth, "searched_to": stamp(seen.index[-1])}
     origin = _origin(data, settings, own)
     tried = {configuration_of({"strategy": "discover", "origin": origin, "params": params})}
@@ -97,13 +99,11 @@ def discover_rules(
     remember(market.sha256, tried.copy)
 
     survivors = sum(luck.p_of(one.rule) <= SIGNIFICANCE for one in listed)
-    with tempfile.TemporaryDirectory() as folder, progress.task("Trading the holdout"), hushed():
-        for name, text in sources.items():
-            Path(folder, Path(name).name).write_text(text, "utf-8")
-        pipelines = [
-            Pipeline(load_plugin(Path(folder, Path(name).name)), terms)
-            for name in list(sources)[: len(listed)]
-        ]
+    with (
+        _loaded(sources, len(listed), terms) as pipelines,
+        progress.task("Trading the holdout"),
+        hushed(),
+    ):
         holdouts = [_holdout(one(market).account, settings.seed) for one in pipelines]
         doubts = {}
         if survivors:
@@ -152,6 +152,7 @@ def discover_rules(
         window=period_of(window),
         notes=_notes(market, others),
         origin=origin,
+        run_command=_run_command(data, settings, rules[0].file),
         sources=sources,
     )
     return record, workers
@@ -180,9 +181,8 @@ def _guarded(own: Source, market: Market) -> list[str]:
     signal = YourFeatures(min_train_bars=2, refit_bars=len(market))
     pipeline = Pipeline(plugin_of(signal), terms_for(DiscoverySettings()))
     guard(pipeline, market, run := pipeline(market, keep_walks=True))
-    return list(
-        dict.fromkeys(name for walk in run.targets.walks.values() for name in walk.features)
-    )  # type: ignore[union-attr]
+    walks = run.targets.walks.values() if run.targets else ()
+    return list(dict.fromkeys(name for walk in walks for name in walk.features))
 
 
 def _searched_part(market: Market, settings: DiscoverySettings) -> tuple[Market, int]:
@@ -255,14 +255,20 @@ def _distinct(mine: Mine, finalists: list[Traded], luck: Chance) -> list[Traded]
     return sorted(listed, key=lambda one: luck.p_of(one.rule))
 
 
-def _sources(mine: Mine, listed: list[Traded], own: list[str]) -> dict[str, str]:
-    last, is_crowd, sources = mine.market.index[-1].date(), len(mine.market.tickers) >= CROWD, {}
-    for number, (rule, *_, most) in enumerate(listed, 1):
-        uses_own = any(condition.feature in own for condition in rule.conditions)
-        sources[f"rules/rule_{number}.py"] = rule_file(
-            rule, last, most if is_crowd else None, uses_own
-        )
-    return sources | ({f"rules/{OWN_FEATURES}.py": mine.miner.own.text} if mine.miner.own else {})
+@contextmanager
+def _loaded(sources: dict[str, str], count: int, terms: Terms) -> Iterator[list[Pipeline]]:
+    """The first `count` files, as a user would run them."""
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, name).resolve() for name in sources]
+        for path, text in zip(paths, sources.values(), strict=True):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, "utf-8")
+        try:
+            yield [Pipeline(load_plugin(path), terms) for path in paths[:count]]
+        finally:  # so that the saved copies are the ones that a later run imports
+            sys.path[:] = [place for place in sys.path if place != str(paths[0].parent)]
+            for path in paths[count : count + 1]:
+                sys.modules.pop(path.stem, None)
 
 
 def _holdout(account: Account, seed: int) -> Holdout:
@@ -340,3 +346,10 @@ def _notes(market: Market, others: int) -> list[str]:
 
 def _origin(data: Any, settings: DiscoverySettings, own: Source | None) -> Origin:
     return origin_of(None, data, settings, "discover").updated(source_sha256=own and own.sha256)
+
+
+def _run_command(data: Any, settings: DiscoverySettings, file: str) -> str | None:
+    """On the same prices and terms. It leaves out --start, as the rule sets its own."""
+    shared = {name: getattr(settings, name) for name in AccountSettings.model_fields}
+    command = origin_of(None, data, AccountSettings(**shared | {"start": None})).command
+    return command and f"{command} --strategy FOLDER/{file}"

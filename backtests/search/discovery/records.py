@@ -65,4 +65,5 @@ class DiscoveryRecord(Record):
     window: Period  # that was searched
     notes: list[str]
     origin: Origin
+    run_command: str | None  # that runs the first rule
     sources: dict[str, str] = Field(exclude=True)  # the text of each file under rules/

@@ -1,14 +1,16 @@
 """A rule as a plugin that a person can read and edit."""
 
 import json
+from collections.abc import Collection, Sequence
 from datetime import date
+from importlib.util import decode_source
+from pathlib import Path
 
+from backtests.search.discovery.mining import Mine, Traded
 from signals.mining.rules.conditions import Condition
 from signals.mining.rules.model import in_words
 from signals.mining.rules.screen import Found
-
-OWN_FEATURES = "own_features"  # the name of the copy of the user's file, beside the rules
-
+from signals.models.labels import CROWD
 
 _RULE = '''\
 from datetime import date
@@ -37,10 +39,29 @@ class Strategy(SignalStrategy):
 """
 
 
-def rule_file(rule: Found, known_from: date, slots: int | None, uses_own: bool) -> str:
-    """With `slots` it is for a crowd of tickers, and sees them all."""
+def rule_files(rules: Sequence[Traded], mine: Mine, own_names: Collection[str]) -> dict[str, str]:
+    """By path: each rule, and then a copy of the user's features and of what they import."""
+    last, is_crowd = mine.market.index[-1].date(), len(mine.market.tickers) >= CROWD
+    # Named for its content, so that Python cannot take one discovery's copy for another's.
+    source, files = mine.miner.own, {}
+    module = source and f"features_{source.sha256[:8]}"
+    for number, one in enumerate(rules, 1):
+        uses_own = any(condition.feature in own_names for condition in one.rule.conditions)
+        slots = one.most_held if is_crowd else None
+        files[f"rule_{number}.py"] = _rule_file(one.rule, last, slots, module if uses_own else None)
+    if source:
+        files[f"{module}.py"], folder = source.text, Path(source.path).parent
+        for path, content in source.neighbours().values():
+            files[Path(path).resolve().relative_to(folder).as_posix()] = decode_source(content)
+    return {f"rules/{name}": text for name, text in files.items()}
+
+
+def _rule_file(rule: Found, known_from: date, slots: int | None, own: str | None) -> str:
+    """With `slots` it is for a crowd of tickers, and sees them all. `own` is a module's name."""
     base, prices = ("UniverseSetup", "panel") if slots else ("Setup", "bars")
-    imports = [f"import {OWN_FEATURES}"] * uses_own + [f"from signals import {base}, features"]
+    imports = [f"from {own} import features as own"] * bool(own) + [
+        f"from signals import {base}, features"
+    ]
     imports += ["from strategies import SignalStrategy, Trading"] * bool(slots)
     names = _quoted(list(dict.fromkeys(one.feature for one in rule.conditions)))
     tests = "\n            & ".join(f"({_test(one)})" for one in rule.conditions)
@@ -52,7 +73,7 @@ def rule_file(rule: Found, known_from: date, slots: int | None, uses_own: bool) 
         day=known_from,
         hold=rule.horizon,
         prices=prices,
-        features=names + f", {OWN_FEATURES}.features" * uses_own,
+        features=names + ", own" * bool(own),
         tests="-1 * " * (rule.side < 0) + tests,
     )
     return text + _SLOTS.format(slots) * bool(slots)

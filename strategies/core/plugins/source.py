@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
-from strategies.core.plugins.neighbours import imports_in, modules_behind
+from strategies.core.plugins.neighbours import Modules, imports_in, modules_behind
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,13 @@ class Source:
     @property
     def sha256(self) -> str:
         """Of the file and of the neighbours that it imports."""
+        texts = (content for _, (_, content) in sorted(self.neighbours().items()))
+        return hashlib.sha256(b"".join([self.text.encode(), *texts])).hexdigest()
+
+    def neighbours(self) -> Modules:
         self.module()
         imports = set(imports_in(compile(self.text, self.path, "exec")))
-        neighbours, _ = modules_behind(imports, {Path(self.path).parent})
-        texts = (content for _, (_, content) in sorted(neighbours.items()))
-        return hashlib.sha256(b"".join([self.text.encode(), *texts])).hexdigest()
+        return modules_behind(imports, {Path(self.path).parent})[0]
 
     def module(self) -> ModuleType:
         """Run the text once, under a private name, so that no file can shadow a real module."""
