@@ -42,7 +42,7 @@ def run(name, market, **params):
 
 def seconds() -> Iterator[Row]:
     bars = load_market("MSFT", offline=True).bars()
-    for name in (*OWN_PATTERNS, "logistic"):
+    for name in (*OWN_PATTERNS, "rule_miner", "logistic"):
         model, times = load_plugin(name).signal, []
         for _ in range(8):  # the first imports and compiles
             start = time.process_time()

@@ -37,7 +37,7 @@ def new(
     Example: backtests new my_trend --kind model
     """
     path = write_plugin(name, kind)
-    tickers = "MSFT,IBM,AAPL" if kind is Kind.universe else "MSFT"
+    tickers = "MSFT,IBM,AAPL" if kind in (Kind.universe, Kind.ranking) else "MSFT"
     spec = path.stem if path.parent.as_posix() == "strategies" else path
     print(printable(f"Wrote {path}. Try it:\n  backtests run --strategy {spec} --ticker {tickers}"))
 

@@ -24,12 +24,12 @@ _LEAST_PERIODS = 20
 _MOST_VOLATILITY = 1.0
 
 
-class Factors(NamedTuple):
+class FactorReturns(NamedTuple):
     name: str
     returns: pd.DataFrame  # fractions, each dated at the end of its period
 
 
-def read_factors(settings: Settings) -> Factors:
+def read_factors(settings: Settings) -> FactorReturns:
     table = settings.with_dates_settled(lambda form: read_table(settings.factors, date_format=form))
     figures = figures_in(table)
     figures = figures.mask(figures.isin(_MISSING))
@@ -48,7 +48,7 @@ def read_factors(settings: Settings) -> Factors:
         )
     if figures.std().max() * usual_bars_per_year(figures.index) ** 0.5 > _MOST_VOLATILITY:
         figures = figures / 100
-    return Factors(table.name, figures.set_axis(_ends(figures.index, period)))
+    return FactorReturns(table.name, figures.set_axis(_ends(figures.index, period)))
 
 
 def _ends(stamps: pd.DatetimeIndex, period: Interval) -> pd.DatetimeIndex:
@@ -58,7 +58,7 @@ def _ends(stamps: pd.DatetimeIndex, period: Interval) -> pd.DatetimeIndex:
     return period_ends(stamps, period)
 
 
-def factor_fit(account: Account, factors: Factors) -> FactorFit | None:
+def factor_fit(account: Account, factors: FactorReturns) -> FactorFit | None:
     """On the periods of whichever is slower. A column RF stands for cash. None after ruin."""
     window, table = account.window, factors.returns
     if account.equity.min() <= 0:

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numba
 import numpy as np
 import pandas as pd
 
@@ -63,7 +64,8 @@ def random_purchases(
     account: Account, seed: int = 0, runs: int = RUNS, threads: int = 1, progress: Progress = SILENT
 ) -> RandomRuns:
     window, blocks = account.window, blocks_of(account)
-    runs = min(runs, max(_LEAST_RUNS, _MOST_CELLS // window.tape.mark.size // 100 * 100))
+    most = 0 if numba.config.DISABLE_JIT else _MOST_CELLS  # in plain Python they would take hours
+    runs = min(runs, max(_LEAST_RUNS, most // window.tape.mark.size // 100 * 100))
     count, tickers, bars = len(blocks.length), len(window.market.tickers), len(window) - 1
     free, end = len(blocks.steps) - 1 - int(blocks.length.sum()), np.array([bars])
     samples = np.unique(np.linspace(0, bars, _BAND_DATES).round().astype(np.int64))

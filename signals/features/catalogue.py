@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from signals.features import formulas as f
-from signals.features.formulas import Prices
+from signals.features.formulas import PriceArrays
 from signals.features.windows import deviation, earlier, highest, lowest, mean, ratio, total
 
-Formula = Callable[[Prices, int], np.ndarray]
+Formula = Callable[[PriceArrays, int], np.ndarray]
 
 
 class Feature(NamedTuple):
@@ -32,7 +32,7 @@ def _family(
     }
 
 
-def _body_top(p: Prices) -> np.ndarray:
+def _body_top(p: PriceArrays) -> np.ndarray:
     return np.maximum(p.open, p.close)
 
 

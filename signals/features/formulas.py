@@ -17,7 +17,7 @@ from signals.features.windows import (
 )
 
 
-class Prices:
+class PriceArrays:
     """Each ticker's own bars, and the market's return on them."""
 
     def __init__(self, *tables: np.ndarray) -> None:
@@ -91,20 +91,20 @@ def correlation(one: np.ndarray, other: np.ndarray, bars: int) -> np.ndarray:
     return ratio(covariance(one, other, bars), deviation(one, bars) * deviation(other, bars))
 
 
-def beta(prices: Prices, bars: int) -> np.ndarray:
+def beta(prices: PriceArrays, bars: int) -> np.ndarray:
     market = prices.market + 0 * prices.returns
     return ratio(covariance(prices.returns, market, bars), covariance(market, market, bars), 1.0)
 
 
-def own_volatility(prices: Prices, bars: int) -> np.ndarray:
+def own_volatility(prices: PriceArrays, bars: int) -> np.ndarray:
     shared = correlation(prices.returns, prices.market, bars)
     return deviation(prices.returns, bars) * np.sqrt(np.maximum(1 - shared * shared, 0))
 
 
-def market_return(prices: Prices, bars: int) -> np.ndarray:
+def market_return(prices: PriceArrays, bars: int) -> np.ndarray:
     return np.expm1(total(prices.market_growth, bars))
 
 
-def money_flow(prices: Prices, bars: int) -> np.ndarray:
+def money_flow(prices: PriceArrays, bars: int) -> np.ndarray:
     pressure = ratio(2 * prices.close - prices.high - prices.low, prices.range)
     return ratio(total(pressure * prices.volume, bars), total(prices.volume, bars))

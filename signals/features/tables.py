@@ -11,7 +11,7 @@ from feeds.errors import InputError, did_you_mean
 from feeds.market import BAR_COLUMNS, Panel
 from feeds.packing import OwnBars
 from signals.features.catalogue import CATALOGUE
-from signals.features.formulas import Prices
+from signals.features.formulas import PriceArrays
 from signals.features.others import Own, other_feature, own_features
 from signals.outputs import carry_forward
 
@@ -116,7 +116,7 @@ class FeatureTables(Mapping[str, pd.DataFrame]):
             own = OwnBars(~np.isnan(tables[3]))
             level = own.packed(self._market_level[:, None] + 0 * tables[3])
             market = np.diff(level, axis=0, prepend=np.nan)
-            prices = Prices(*map(own.packed, tables), np.expm1(market))
+            prices = PriceArrays(*map(own.packed, tables), np.expm1(market))
             unpacked = own.unpacking(rows)
             for number, feature in known.items():
                 values = feature.formula(prices, feature.bars)

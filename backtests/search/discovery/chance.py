@@ -10,7 +10,7 @@ from backtests.core.errors import no_exit
 from backtests.core.progress import Progress, hushed
 from backtests.evidence.luck import SIGNIFICANCE
 from backtests.evidence.mirror import Mirror
-from backtests.search.discovery.mining import Miner, Traded
+from backtests.search.discovery.mining import Finalist, Miner
 from backtests.workers import Workers
 from feeds.market import Market
 from signals.mining.rules.screen import Found
@@ -18,7 +18,7 @@ from signals.mining.rules.screen import Found
 _LEAST_MIRRORS = 19
 
 
-def best_scores(finalists: list[Traded], depth: int) -> list[float]:
+def best_scores(finalists: list[Finalist], depth: int) -> list[float]:
     """For each length of rule. Without any it is 0, as is the score of doing nothing."""
     return [
         max([0.0, *(one.rule.score for one in finalists if len(one.rule.conditions) == length)])

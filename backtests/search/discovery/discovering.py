@@ -34,7 +34,7 @@ from backtests.running.origin import origin_of, versions
 from backtests.running.preparation import market_for, start_for, terms_for
 from backtests.search.checkpoints import ResumingWorkers, resuming_workers
 from backtests.search.discovery.chance import Chance, best_scores, chance_of
-from backtests.search.discovery.mining import HORIZONS, Mine, Miner, Traded
+from backtests.search.discovery.mining import HORIZONS, Finalist, Mine, Miner
 from backtests.search.discovery.records import DiscoveryRecord, Holdout, MinedRule
 from backtests.search.discovery.rule_files import rule_files
 from backtests.store.tries import configuration_of, remember, tried_on
@@ -226,7 +226,7 @@ def _check_size(
         )
 
 
-def _distinct(mine: Mine, finalists: list[Traded], luck: Chance) -> list[Traded]:
+def _distinct(mine: Mine, finalists: list[Finalist], luck: Chance) -> list[Finalist]:
     """The best first. A short rule stands for its near copies, unless it is clearly worse."""
     ranked = sorted(finalists, key=lambda one: -luck.lead_of(one.rule))
     step = mine.counted.size // _COMPARED_CELLS | 1

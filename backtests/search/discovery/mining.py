@@ -22,8 +22,8 @@ from signals.mining.rules.conditions import Stepped, stepped
 from signals.mining.rules.model import CORE_FEATURES, MOST_GAIN
 from signals.mining.rules.screen import (
     LEAST_OCCASIONS,
-    Cells,
     Found,
+    SteppedRows,
     feature_sets,
     rule_count,
     screen,
@@ -41,7 +41,7 @@ _STACKED_CELLS = 20_000_000
 _DECAY, _CALMEST = 0.94, 0.2  # as in the luck test
 
 
-class Traded(NamedTuple):
+class Finalist(NamedTuple):
     """A rule as its file trades it: in from an occasion until `horizon` bars after the last."""
 
     rule: Found  # with the score of those trades
@@ -167,7 +167,7 @@ class Mine:
         return gains - (moves != 0) * (gains[counted].sum() / max((moves[counted] != 0).sum(), 1))
 
     @cached_property
-    def cells(self) -> Cells:
+    def cells(self) -> SteppedRows:
         counted, ahead = self.counted.T, []
         for bars in HORIZONS:
             padded = np.pad(self.gains.T, ((0, bars - 1), (0, 0)))
@@ -175,7 +175,7 @@ class Mine:
         steps = np.array([one.steps[counted] for one in self.stepped.values()], np.uint8)
         conditions = [one.conditions for one in self.stepped.values()]
         cost = self._round_trip * self._returns[1][counted].mean()
-        return Cells(
+        return SteppedRows(
             steps.reshape(-1, len(ahead[0])), conditions, np.transpose(ahead), HORIZONS, cost
         )
 
@@ -196,7 +196,7 @@ class Mine:
             fires &= steps - np.uint8(one.first) <= one.last - one.first  # unsigned, so it wraps
         return _held(fires, rule.horizon)
 
-    def traded(self, rule: Found) -> Traded | None:
+    def traded(self, rule: Found) -> Finalist | None:
         """None if it has too few separate occasions. Tickers on one date count as one trial."""
         borrowing = (rule.side < 0) * self.window.costs.borrow_rate / self.window.bars_per_year
         score, trades, occasions, gain, most = _score(
@@ -204,9 +204,9 @@ class Mine:
         )
         if occasions < LEAST_OCCASIONS:
             return None
-        return Traded(rule._replace(score=score), trades, gain / trades, most)
+        return Finalist(rule._replace(score=score), trades, gain / trades, most)
 
-    def finalists(self, keep: int = FINALISTS) -> list[Traded]:
+    def finalists(self, keep: int = FINALISTS) -> list[Finalist]:
         return [one for one in map(self.traded, screen(self.cells, self._sets, keep)) if one]
 
     def noise(self, share: float) -> float:

@@ -6,7 +6,7 @@ from datetime import date
 from importlib.util import decode_source
 from pathlib import Path
 
-from backtests.search.discovery.mining import Mine, Traded
+from backtests.search.discovery.mining import Finalist, Mine
 from signals.mining.rules.conditions import Condition
 from signals.mining.rules.model import in_words
 from signals.mining.rules.screen import Found
@@ -39,7 +39,7 @@ class Strategy(SignalStrategy):
 """
 
 
-def rule_files(rules: Sequence[Traded], mine: Mine, own_names: Collection[str]) -> dict[str, str]:
+def rule_files(rules: Sequence[Finalist], mine: Mine, own_names: Collection[str]) -> dict[str, str]:
     """By path: each rule, and then a copy of the user's features and of what they import."""
     last, is_crowd = mine.market.index[-1].date(), len(mine.market.tickers) >= CROWD
     # Named for its content, so that Python cannot take one discovery's copy for another's.

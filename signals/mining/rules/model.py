@@ -9,7 +9,14 @@ from pydantic import Field
 from signals import features as library
 from signals import indicators
 from signals.mining.rules.conditions import Condition, stepped
-from signals.mining.rules.screen import MOST_DEPTH, Cells, Found, feature_sets, rule_count, screen
+from signals.mining.rules.screen import (
+    MOST_DEPTH,
+    Found,
+    SteppedRows,
+    feature_sets,
+    rule_count,
+    screen,
+)
 from signals.models.labels import ForwardModel
 from signals.models.scorecard import HitCount, mean_return, pooled, score
 
@@ -69,7 +76,9 @@ class RuleMiner(ForwardModel):
         steps, conditions = zip(
             *(stepped(str(n), X[n].to_numpy(float), every) for n in X), strict=True
         )
-        cells = Cells(np.array(steps), conditions, (gains - gains.mean())[:, None], (self.horizon,))
+        cells = SteppedRows(
+            np.array(steps), conditions, (gains - gains.mean())[:, None], (self.horizon,)
+        )
         sets = feature_sets(len(steps), self.depth, len(steps))
         # There are so many more long rules that their best score higher by luck alone.
         luck = {

@@ -25,7 +25,7 @@ class Found(NamedTuple):
     score: float
 
 
-class Cells(NamedTuple):
+class SteppedRows(NamedTuple):
     """What is searched: a row for each bar of each ticker, with a ticker's bars together."""
 
     steps: np.ndarray  # features x rows
@@ -45,12 +45,12 @@ def feature_sets(features: int, depth: int, deep: int) -> np.ndarray:
     return np.array(sets, np.int64).reshape(-1, MOST_DEPTH)
 
 
-def rule_count(cells: Cells, sets: np.ndarray) -> int:
+def rule_count(cells: SteppedRows, sets: np.ndarray) -> int:
     counts = np.array([*map(len, cells.conditions), 1])
     return int(counts[sets].prod(axis=1).sum()) * 2 * len(cells.horizons)
 
 
-def screen(cells: Cells, sets: np.ndarray, keep: int) -> list[Found]:
+def screen(cells: SteppedRows, sets: np.ndarray, keep: int) -> list[Found]:
     """The best `keep` of each length and horizon, and at most one from each set of features.
 
     A score is a t-statistic after costs. Neighbouring occasions share most of what follows them,

@@ -9,7 +9,7 @@ from pytest import approx
 
 from backtests import backtest
 from signals.mining.rules.conditions import stepped
-from signals.mining.rules.screen import Cells, feature_sets, rule_count, screen
+from signals.mining.rules.screen import SteppedRows, feature_sets, rule_count, screen
 
 COMPARE = {"<=": np.less_equal, ">": np.greater, "==": np.equal}
 
@@ -48,7 +48,10 @@ def test_the_search_equals_brute_force(seed):
     gains = random.normal(size=(rows, 2)).astype(np.float32)
     every = np.ones(rows, bool)
     steps, conditions = zip(*(stepped(*one, every) for one in values.items()), strict=True)
-    cells, sets = Cells(np.array(steps), conditions, gains, horizons, 0.05), feature_sets(4, 3, 4)
+    cells, sets = (
+        SteppedRows(np.array(steps), conditions, gains, horizons, 0.05),
+        feature_sets(4, 3, 4),
+    )
     scores, best = brute_force(values, conditions, gains, horizons, 0.05), {}
     for (rule, _, bars), score in scores.items():
         key = tuple(one.feature for one in rule), bars
