@@ -13,16 +13,20 @@ import pandas as pd
 from feeds.errors import InputError
 from feeds.extra import Extra
 from feeds.frequency import usual_bars_per_year
+from feeds.intervals import DAY, MINUTE, MONTH, WEEK, Interval
 from feeds.market import BAR_COLUMNS, Market
 
 _EPOCH_ORDINAL = 719_163  # backtrader counts days from the year 1
 _MICROSECONDS_A_DAY = 86_400_000_000
+_SESSION_END = 1 - 10 / _MICROSECONDS_A_DAY  # backtrader's own, which rounding keeps in its day
+_IN_USE = (*dir(bt.lineseries.Lines), "p", "l", "line", "notifs", "fromdate", "todate")
 
 
 class BarsFeed(bt.feed.DataBase):
     """`BarsFeed(dataname=bars)`: like `PandasData`, and several times faster.
 
-    Where a `true_open` column is False, orders see only the bar's close.
+    Where a `true_open` column is False, orders see only the bar's close. With `closing`, a bar
+    of a day or more is stamped at its session's end, as in backtrader's CSV feeds.
 
     Example:
         import backtrader as bt
@@ -30,12 +34,15 @@ class BarsFeed(bt.feed.DataBase):
         bt.Cerebro().adddata(BarsFeed(dataname=load_market("MSFT").bars()))
     """
 
+    params = (("closing", False),)
+    rest_of_bar: tuple[float, float, float] | None = None  # as an order sees it: open, high, low
+
     def __init__(self, **params: object) -> None:  # backtrader's metaclass takes them first
         super().__init__()
         bars: pd.DataFrame = self.p.dataname
         self._buffers = self.lines.lines
         self._lines = {name: bars[name].to_numpy(float) for name in BAR_COLUMNS}
-        self._lines["datetime"] = day_numbers(bars.index)
+        self._lines["datetime"] = (closing_numbers if self.p.closing else day_numbers)(bars.index)
         self._lines["openinterest"] = np.zeros(len(bars))
         for line, column in _extra_lines(bars).items():
             if hasattr(self.lines, line):
@@ -90,10 +97,14 @@ class BarsFeed(bt.feed.DataBase):
     def _tick_fill(self, force: bool = False) -> None:
         pass
 
-    def _tick(self) -> float | None:
+    def _tick(self, which: int) -> float | None:
+        if self.rest_of_bar:
+            return self.rest_of_bar[which]
         return self.lines.close[0] if len(self) - 1 in self._close_only else None
 
-    tick_open = tick_high = tick_low = property(_tick)
+    tick_open = property(lambda self: self._tick(0))
+    tick_high = property(lambda self: self._tick(1))
+    tick_low = property(lambda self: self._tick(2))
     tick_close = None
 
 
@@ -101,20 +112,36 @@ def day_numbers(index: pd.DatetimeIndex) -> np.ndarray:
     return index.as_unit("us").asi8 / _MICROSECONDS_A_DAY + _EPOCH_ORDINAL
 
 
+def closing_numbers(index: pd.DatetimeIndex) -> np.ndarray:
+    return day_numbers(index) + _SESSION_END * index.is_normalized
+
+
 def feeds_of(market: Market) -> list[BarsFeed]:
     """One named feed for each ticker that has bars. The extra `m2.value` is the line `m2_value`."""
-    feeds = []
-    kind = _feed_with(tuple(_extra_lines(market.bars())))
+    feeds, index = [], market.index
+    kind = _feed_with(tuple(line for line in _extra_lines(market.bars()) if line != "openinterest"))
     for column, ticker in enumerate(market.tickers):
-        rows = market.has_bar[:, column]
+        rows, hours = market.has_bar[:, column], {}
         if rows.any():
+            if not index.is_normalized:  # for timers, and for orders at the close
+                times = index[rows] - index[rows].normalize()
+                first, last = ((pd.Timestamp(0) + one).time() for one in (times.min(), times.max()))
+                hours = {"sessionstart": first, "sessionend": last}
             bars = market.bars(ticker).assign(true_open=market.true_open[rows, column])
-            feeds.append(kind(dataname=bars, name=ticker))
+            feeds.append(kind(dataname=bars, name=ticker, closing=index.is_normalized, **hours))
     return feeds
 
 
 def _extra_lines(bars: pd.DataFrame) -> dict[str, str]:
-    return {re.sub(r"\W", "_", name): name for name in map(str, bars.columns) if "." in name}
+    """Each column by its line's name, and by that in small letters; unless a feed uses the name."""
+    lines = {}
+    for name in bars.select_dtypes("number").columns.difference(BAR_COLUMNS, sort=False):
+        line = re.sub(r"\W", "_", str(name))
+        if line.lower().replace("_", "") in ("openinterest", "openint", "oi"):
+            lines["openinterest"] = name
+        spellings = (line, line.lower())
+        lines |= {one: name for one in spellings if one not in (*dir(BarsFeed), *_IN_USE)}
+    return lines
 
 
 @cache
@@ -144,10 +171,16 @@ def market_of(feeds: Sequence[bt.feed.AbstractDataBase]) -> Market:
     given = feeds[0].p.dataname if isinstance(feeds[0], BarsFeed) else pd.DataFrame()
     extras = (
         Extra(name, given[[column]].set_axis([part], axis=1), given.index)
-        for column in _extra_lines(given).values()
+        for column in given.filter(like=".")
         for name, part in [column.split(".", 1)]
     )
     return Market.from_bars(frames, extras=tuple(extras))
+
+
+def timeframe_of(interval: Interval) -> dict[str, int]:
+    units = {"Months": MONTH, "Weeks": WEEK, "Days": DAY, "Minutes": MINUTE}
+    name = next(name for name, unit in units.items() if not interval.length % unit)
+    return {"timeframe": getattr(bt.TimeFrame, name), "compression": interval.length // units[name]}
 
 
 def _timeframe(index: pd.DatetimeIndex) -> tuple[int, int]:

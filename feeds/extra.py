@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+OWN_COLUMNS = ""  # the name of the extra that holds a price file's other columns
+
 
 @dataclass(frozen=True)
 class Extra:
@@ -21,8 +23,9 @@ class Extra:
 
     def on(self, index: pd.DatetimeIndex) -> pd.DataFrame:
         """The latest known values at each stamp, in columns named `NAME.column`."""
-        known = self.table.ffill().set_axis(self.known_at)
-        known = known.rename(columns=lambda column: f"{self.name}.{column}", level=0)
+        known = self.table.set_axis(self.known_at)
+        if self.name != OWN_COLUMNS:  # which stay as they are in the file
+            known = known.ffill().rename(columns=lambda column: f"{self.name}.{column}", level=0)
         return known[~known.index.duplicated(keep="last")].reindex(index, method="ffill")
 
     def until(self, last: pd.Timestamp) -> "Extra":

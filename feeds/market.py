@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from feeds.extra import Extra
+from feeds.extra import OWN_COLUMNS, Extra
 from feeds.packing import OwnBars
 
 BAR_COLUMNS = ("open", "high", "low", "close", "volume")
@@ -213,6 +213,11 @@ class Market:
         groups = None if self.groups is None else pd.Series(self.groups, tickers, "str", "group")
         return Panel(*tables, extras, table, groups, self.next_stamp, self.timezone)  # type: ignore[call-arg]
 
+    def without_own_columns(self) -> "Market":
+        """Without the other columns that its price file had."""
+        extras = tuple(extra for extra in self.extras if extra.name != OWN_COLUMNS)
+        return self if len(extras) == len(self.extras) else replace(self, extras=extras)
+
     def head(self, count: int) -> "Market":
         """The market as it stood after `count` dates. Tickers not yet listed keep their column."""
         index = self.index[:count]
@@ -243,7 +248,10 @@ class Market:
         digest = hashlib.sha256(self.index.as_unit("us").asi8.tobytes())
         for name in BAR_COLUMNS:
             digest.update(np.ascontiguousarray(getattr(self, name)).data)
-        for table in (self.extra_columns, *self.extra_tables.values()) if self.extras else ():
+        outside = self.without_own_columns()
+        for table in (
+            (outside.extra_columns, *outside.extra_tables.values()) if outside.extras else ()
+        ):
             digest.update(table.to_numpy(float).tobytes())
         return digest.hexdigest()
 

@@ -23,4 +23,5 @@ from .ranking import Ranking as Ranking
 from .ranking_model import RankingModel as RankingModel
 from .setup import Setup as Setup
 from .setup import UniverseSetup as UniverseSetup
+from .slower import on_slower_bars as on_slower_bars
 from .vote import Vote as Vote

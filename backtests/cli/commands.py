@@ -224,7 +224,7 @@ def mine(
     return screen.save(result, out, open_page, report=not quick)
 
 
-@with_flags([*SignalSettings.model_fields, "sizer", "seed", "jobs"])
+@with_flags([*SignalSettings.model_fields, "sizer", "also_interval", "seed", "jobs"])
 def next_orders(
     strategy: StrategyFlag = None,
     data: DataFlag = None,

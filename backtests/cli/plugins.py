@@ -42,7 +42,7 @@ def new(
     print(printable(f"Wrote {path}. Try it:\n  backtests run --strategy {spec} --ticker {tickers}"))
 
 
-@with_flags([*DATA_FLAGS, "params", "sizer"])
+@with_flags([*DATA_FLAGS, "params", "sizer", "also_interval"])
 def check_command(
     strategy: Annotated[str, typer.Argument(metavar="STRATEGY", help="A name or FILE.py[:Class].")],
     data: DataFlag = None,

@@ -3,9 +3,12 @@
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextvars import ContextVar
 from functools import cache
 from typing import TextIO
+
+from backtests.core.sparing import files_spared
 
 
 class Progress:
@@ -23,11 +26,19 @@ class Progress:
 SILENT = Progress()
 
 
+_hushed = ContextVar("hushed", default=False)
+is_hushed = _hushed.get
+
+
 @contextmanager
 def hushed() -> Iterator[None]:
-    """A plugin's prints and warnings were shown once, in the real run."""
-    with redirect_stdout(_nowhere()), warnings.catch_warnings(action="ignore"):
-        yield
+    """A plugin's prints, warnings and files were made once, in the real run."""
+    with ExitStack() as quiet:
+        if not is_hushed():
+            quiet.enter_context(files_spared())
+            quiet.callback(_hushed.reset, _hushed.set(True))
+        with redirect_stdout(_nowhere()), warnings.catch_warnings(action="ignore"):
+            yield
 
 
 @cache

@@ -294,6 +294,8 @@ class RunRecord(Record):
     by_ticker: list[TickerProfit]
     next_orders: list[Order]
     rejected_orders: int = 0
+    own_terms: list[str] = []  # of the broker, that a backtrader class or its script set
+    from_script: list[str] = []  # the calls that were taken from it
     sizing: list[str] = []  # how the weights held differ from those that were asked for
     notes: list[str]  # about the run; those about the data are in `data.notes`
     origin: Origin

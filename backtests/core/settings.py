@@ -41,7 +41,8 @@ class DiscoverySettings(Repeats, AccountSettings):
 class Settings(Repeats, SignalSettings):
     benchmark: Any = option(None, "Also compare with holding this.", "T|FILE")
     factors: Any = option(None, "Regress the result on these factor returns.", "FILE")
-    sizer: Any = option(None, "For a backtrader class: percent:95, fixed:100.", "SIZER")
+    sizer: Any = option(None, "For a backtrader class: percent:95, FILE.py:Class.", "SIZER")
+    also_interval: Any = option((), "For a backtrader class: a slower feed too.", "BAR[,BAR]")
     quick: bool = option(False, "Skip the luck test and the HTML report.")
     engine: Literal["backtrader", "compiled"] | None = option(None, "backtrader or compiled.", "E")
 

@@ -1,18 +1,22 @@
 """backtrader's broker, charging our costs and keeping a record of all that it does."""
 
 from collections import deque
+from functools import partial
 from typing import Any, NamedTuple
 
 import backtrader as bt
 import numpy as np
 
+from backtests.engine.own_terms import OwnTermsBroker
 from backtests.engine.window import Window
-from feeds.backtrader_feed import day_numbers
+from feeds.backtrader_feed import closing_numbers
 from feeds.errors import InputError
 from strategies.core.trading import book, pricing, rules
 from strategies.core.trading.strategy import Ruled
 
 MOST_EXPOSURE = 2.0  # a margin account's usual limit; backtrader alone lets shorts grow without end
+
+CANCEL = "Cancel"  # the kind of a `Placed` that takes an order back
 
 _NO_CASH = (
     "cost more than the cash at hand (backtrader sizes at the close and ignores costs and the "
@@ -29,7 +33,7 @@ _BY_KIND = {  # the book's kind, and the reason of an exit
 
 
 class Placed(NamedTuple):
-    """An order as it was sent, at the close of `bar` or at its open."""
+    """An order as it was sent, at the close of `bar` or at its open. Contracts are in units."""
 
     bar: int
     at_open: bool
@@ -40,14 +44,7 @@ class Placed(NamedTuple):
     follows: float  # the shares of the bracket's entry, while that is still waiting
 
 
-class _Commission(bt.CommInfoBase):
-    params = (("stocklike", True), ("commtype", bt.CommInfoBase.COMM_FIXED), ("costs", None))
-
-    def _getcommission(self, size: float, price: float, pseudoexec: bool) -> float:
-        return pricing.fee(self.p.costs, float(price), float(size))
-
-
-class RecordingBroker(bt.brokers.BackBroker):
+class RecordingBroker(OwnTermsBroker):
     """Bars are rows of the whole market. No order fills until after the window's first close.
 
     With `supervise`, for a strategy that does not use our rules, it also limits shorts, gives up
@@ -55,40 +52,26 @@ class RecordingBroker(bt.brokers.BackBroker):
     """
 
     def __init__(self, window: Window, feeds: list[Any], supervise: bool) -> None:
-        super().__init__()
-        self.window, self.supervise = window, supervise
-        self._feeds = feeds
+        super().__init__(window, may_set=supervise)
+        self.supervise, self.feeds = supervise, feeds
         self.tickers = {id(feed): ticker for ticker, feed in enumerate(feeds)}
         self.whole = Window(window.market, 0, window.terms)
-        self.commission = _Commission(costs=window.costs)
         self.equity: list[float] = []
         self.fills: list[tuple[Any, ...]] = []
         self.placed: list[Placed] = []
+        self.waiting: list[Placed] | None = None  # the orders that outlived the bars
         self.rejections: list[tuple[int, str]] = []
-        self._days = day_numbers(window.market.index).tolist()
+        self._days = closing_numbers(window.market.index).tolist()
         self.book = book.Book.flat(window.tape)
         self._earns = bool(self.whole.cash_return.any())
-        self._short_value, self._ruined, self._interest = 0.0, False, 0.0
+        self._short_value, self._ruined, self._interest, self._cash_left = 0.0, False, 0.0, 0.0
         self._quote: float | None = None
         self._trying: bt.Order = None
-        super().set_cash(float(window.terms.cash))
-        if supervise and len(window.tape.most_shares):
-            self.set_filler(self._fillable)
-
-    def getcommissioninfo(self, data: Any) -> bt.CommInfoBase:
-        return self.commission
-
-    def set_coc(self, coc: bool) -> None:
-        if coc:
-            raise InputError(
-                "The strategy turns on cheat-on-close, which fills at a close that it has already "
-                "seen. Remove `set_coc(True)`: orders then fill at the next open."
-            )
-
-    def set_cash(self, cash: float) -> None:
-        raise InputError("The strategy changes the account's cash. Remove that, and use --cash.")
-
-    setcash = add_cash = set_cash
+        self._is_matching = False
+        self._entered: dict[int, tuple[float, float, float]] = {}  # this bar, since an order's fill
+        self._is_capped = supervise and bool(len(window.tape.most_shares))
+        if self._is_capped:
+            self.p.filler = self._fillable
 
     def submit(self, order: bt.Order, check: bool = True) -> bt.Order:
         if order.exectype == bt.Order.Historical and "ruled" not in order.info:
@@ -96,16 +79,35 @@ class RecordingBroker(bt.brokers.BackBroker):
                 "The strategy sends a Historical order, which names its own fill price. "
                 "Use a market, limit or stop order."
             )
-        self.placed.append(self.describe(order))
+        if id(order.data) not in self.tickers:
+            raise InputError(
+                f"The strategy sends an order on {order.data._name}, whose slower bars would fill "
+                "it at an old price. Send it on the ticker's own feed, such as `self.data0`."
+            )
+        if self.waiting is None:
+            self.placed.append(self.describe(order))
         return super().submit(order, check)
 
+    def cancel(self, order: bt.Order, bracket: bool = False) -> bool:
+        if not self._is_matching and self.waiting is None and order in self.pending:
+            # backtrader may fill a close order late, once the next session has begun.
+            if order.pannotated and order.data.datetime[0] > order.dteos:
+                return False
+            self.placed.append(self.describe(order)._replace(kind=CANCEL))
+        return super().cancel(order, bracket)
+
+    def finish(self) -> None:
+        """What is sent after the last bar, as in `stop`, is no decision."""
+        if self.waiting is None:
+            self.waiting = [self.describe(order) for order in (*self.submitted, *self.pending)]
+
     def describe(self, order: bt.Order) -> Placed:
-        at_open = self._has_opened(order.data)
-        price = 0.0 if order.exectype == bt.Order.Market else order.created.price
+        at_open, units = self._has_opened(order.data), self.units(order.data)
+        price = 0.0 if order.exectype in (bt.Order.Market, bt.Order.Close) else order.created.price
         ticker, kind = self._ticker(order.data), order.getordername()
         follows = order.parent.size if order.parent is not None and order.parent.alive() else 0.0
         bar = len(self.equity) - (not at_open)
-        return Placed(bar, at_open, ticker, kind, order.size, price, follows)
+        return Placed(bar, at_open, ticker, kind, order.size * units, price, follows * units)
 
     def _has_opened(self, feed: Any) -> bool:
         """Whether the feed shows a bar that the broker has yet to finish."""
@@ -120,32 +122,66 @@ class RecordingBroker(bt.brokers.BackBroker):
 
     def next(self) -> None:
         bar, window = len(self.equity), self.window
+        if bar == len(self._days):  # a resampled feed gives its unfinished bar a turn of its own
+            self.finish()
+            return
+        self.set_coc(self.p.coc)
+        if self.supervise and self.has_begun and self.cash != self._cash_left:
+            self.add_cash(self.cash)
+        self.has_begun = True
         if window.tape.flow:
             self.pay_in()
         if self.supervise:
             self._close_what_must_close(bar)
         self.match_orders()
-        self.cash += self._interest
+        self._cash_left = self.cash = self.cash + self._interest
         self._revalue()
         self.equity.append(
             self._value / self.book.status[0].units if window.tape.flow else self._value
         )
-        self._interest = 0.0
+        self._interest, cash, costs = 0.0, self.cash, window.costs
+        if self.schemes:
+            cash -= (self._valuelever - self._value) * ("margin_rate" in window.terms.typed)
+            costs = costs._replace(borrow_rate=0.0) if self.borrows_by_itself else costs
         is_running = window.start <= bar < len(self._days) - 1 and self._value > 0
-        if is_running and (self._earns or self._short_value or self.cash < 0):
-            owed = self.cash, self._short_value
-            self._interest = pricing.carry(window.costs, self.whole.rates, bar + 1, *owed)
+        if is_running and (self._earns or self._short_value or cash < 0):
+            self._interest = pricing.carry(
+                costs, self.whole.rates, bar + 1, cash, self._short_value
+            )
 
     def match_orders(self) -> None:
-        if self.pending or self.submitted or self._toactivate:
+        if self.pending or self.submitted or self._toactivate or self.schemes:
+            self._is_matching = True
             super().next()
+            self._is_matching, self._entered = False, {}
+
+    def _bracketize(self, order: bt.Order, cancel: bool = False) -> None:
+        """A bracket's exits are live from its entry on. backtrader would wait for the next bar.
+
+        A bar does not tell the order of its high and low, so the worse is assumed, as in our rules.
+        """
+        super()._bracketize(order, cancel)
+        if self._toactivate and order.exectype != bt.Order.Close and not cancel:
+            data, entry = order.data, self._quote or order.executed.price
+            first, high, low = data.tick_open or data.open[0], data.high[0], data.low[0]
+            if data.tick_open:
+                high = low = first
+            elif order.exectype == bt.Order.Limit and entry != first:
+                sure = sorted((entry, data.close[0]))
+                high, low = (sure[1], low) if order.isbuy() else (high, sure[0])
+            for exit_order in [one for one in self._toactivate if one.parent == order]:
+                self._toactivate.remove(exit_order)
+                exit_order.activate()
+                self._entered[exit_order.ref] = entry, high, low
 
     def pay_in(self) -> None:
         window = self.window
         bar = len(self.equity) - window.start
         if bar >= window.tape.flow_bars[self.book.status[0].next_flow]:
+            self.book.shares[:] *= not self.supervise
             for feed, position in self.positions.items() if self.supervise else ():
-                self.book.shares[self._ticker(feed)] = position.size
+                if position.size:
+                    self.book.shares[self._ticker(feed)] = position.size * self.units(feed)
             self.cash += rules.pay_in(bar, self.cash, window.tape, window.costs, self.book)
             if self.supervise and self.cash < 0:
                 self._raise_cash(len(self.equity))
@@ -164,19 +200,23 @@ class RecordingBroker(bt.brokers.BackBroker):
                 )
             waiting: Any = self.submitted
             self.submitted: Any = deque()
-            super().next()  # so that the strategy's own orders are checked against the new cash
+            self.match_orders()  # so that its own orders are checked against the new cash
             self.submitted = waiting
 
     def _force(self, order: Ruled) -> None:
         send, owner = self.buy if order.shares > 0 else self.sell, self.cerebro.runningstrats[0]
-        price = self._slipped(order.ticker, order.quote, order.shares)
+        price, feed = (
+            self._slipped(order.ticker, order.quote, order.shares),
+            self.feeds[order.ticker],
+        )
         send(
-            owner, self._feeds[order.ticker], abs(order.shares), price,
+            owner, feed, abs(order.shares) / self.units(feed), price,
             exectype=bt.Order.Historical, _checksubmit=False, ruled=order,
         )  # fmt: skip
 
     def _fillable(self, order: bt.Order, price: float, ago: int) -> float:
         most = self.whole.tape.most_shares[len(self.equity), self._ticker(order.data)]
+        most /= self.units(order.data)
         return min(abs(order.executed.remsize), np.inf if "ruled" in order.info else most)
 
     def _revalue(self) -> None:
@@ -186,7 +226,11 @@ class RecordingBroker(bt.brokers.BackBroker):
             if position.size:
                 held = position.size * feed.lines.close[0]
                 value += held
-                self._short_value -= min(held, 0.0)
+                if held < 0 and self.getcommissioninfo(feed).stocklike:
+                    self._short_value -= held
+        if self.schemes or not self.p.shortcash:
+            self._get_value()
+            return
         self._valuemkt = self._valuemktlever = value
         self._value = self._valuelever = self.cash + value
         self._fundval = self._value / self._fundshares
@@ -208,44 +252,57 @@ class RecordingBroker(bt.brokers.BackBroker):
             quote = self.whole.tape.mark[bar, ticker] if gone else self.whole.tape.open[bar, ticker]
             if gone or ((self._ruined or self._is_barred(ticker)) and not np.isnan(quote)):
                 reason = book.DELISTED if gone else book.RUIN if self._ruined else book.NOT_MEMBER
-                self._force(Ruled(ticker, book.OPEN, reason, -position.size, float(quote)))
+                self._force(
+                    Ruled(
+                        ticker, book.OPEN, reason, -position.size * self.units(feed), float(quote)
+                    )
+                )
 
     def _try_exec(self, order: bt.Order) -> None:
         # On a holiday or in a halt a feed still shows a bar, and backtrader would fill against it.
         is_open = self.whole.tape.open[len(self.equity), self._ticker(order.data)] > 0
         if is_open or order.exectype == bt.Order.Historical:
             self._quote, self._trying = None, order
+            order.data.rest_of_bar = self._entered.get(order.ref)
             super()._try_exec(order)
+            order.data.rest_of_bar = None
 
     def _slipped(self, ticker: int, quote: float, shares: float) -> float:
-        tape, bar, impact = self.whole.tape, len(self.equity), 0.0
+        tape, bar, costs, impact = self.whole.tape, len(self.equity), self.window.costs, 0.0
         if len(tape.impact):
             impact = tape.impact[bar, ticker]
-        return pricing.fill_price(self.window.costs, float(quote), float(shares), impact)
+        if self.slips_by_itself:
+            costs = costs._replace(slippage=0.0)
+        return pricing.fill_price(costs, float(quote), float(shares), impact)
 
-    def _slipped_on(self, order: bt.Order, quote: float) -> float:
-        shares = order.executed.remsize
-        if self.p.filler:
+    def _slipped_on(self, order: bt.Order, quote: float, own: Any = None) -> Any:
+        """`own` gives the price by backtrader's rule, or None for no fill."""
+        shares, self._quote = order.executed.remsize, quote
+        if self._is_capped:
             shares = np.sign(shares) * self._fillable(order, quote, 0)
-        self._quote = quote
-        return self._slipped(self._ticker(order.data), quote, shares)
+        price = own() if own and self.slips_by_itself else quote
+        ticker, units = self._ticker(order.data), self.units(order.data)
+        return price and self._slipped(ticker, price, shares * units)
 
-    def _slip_up(self, pmax: float, price: float, doslip: bool = True, lim: bool = False) -> float:
-        """Slippage is not cut to the bar's range, but stops at a limit order's limit."""
-        return min(self._slipped_on(self._trying, price), pmax if lim else np.inf)
+    def _slip_up(self, pmax: float, price: float, doslip: bool = True, lim: bool = False) -> Any:
+        """Our slippage is not cut to the bar's range, but stops at a limit order's limit."""
+        own = partial(super()._slip_up, pmax, price, doslip, lim)
+        fill = self._slipped_on(self._trying, price, own)
+        return min(fill, pmax) if lim and not self.slips_by_itself else fill
 
-    def _slip_down(
-        self, pmin: float, price: float, doslip: bool = True, lim: bool = False
-    ) -> float:
-        return max(self._slipped_on(self._trying, price), pmin if lim else 0.0)
+    def _slip_down(self, pmin: float, price: float, doslip: bool = True, lim: bool = False) -> Any:
+        own = partial(super()._slip_down, pmin, price, doslip, lim)
+        fill = self._slipped_on(self._trying, price, own)
+        return max(fill, pmin) if lim and not self.slips_by_itself else fill
 
     def _execute(self, order: bt.Order, ago: Any = None, price: Any = None, **details: Any) -> Any:
-        if ago is None:
+        if ago is None or price is None:
             return super()._execute(order, ago, price, **details)
         if order.exectype == bt.Order.Close:
             price = self._slipped_on(order, price)
         before, done = self.positions[order.data].size, order.executed
-        charged, left = done.comm, done.remsize
+        # backtrader adds the interest of a short to its last fee, and our trades count it apart.
+        charged, left = done.comm + self.d_credit.get(order.data, 0.0), done.remsize
         if refusal := self._refusal(order, before, price):
             order.addinfo(refusal=refusal)
             order.margin()
@@ -267,13 +324,14 @@ class RecordingBroker(bt.brokers.BackBroker):
         self.cash -= loan
         after, charged, moved = (
             self.positions[order.data].size,
-            done.comm - charged,
+            done.comm + self.d_credit.get(order.data, 0.0) - charged,
             left - done.remsize,
         )
         for shares in (-before, after) if before * after < -1e-12 * before**2 else (moved,):
             if shares:
                 where = (len(self.equity), self._ticker(order.data), kind, reason)
-                self.fills.append((*where, shares, price, quote, charged * shares / moved, stop))
+                fee, units = charged * shares / moved, self.units(order.data)
+                self.fills.append((*where, shares * units, price, quote, fee, stop))
         return None
 
     def _refusal(self, order: bt.Order, held: float, price: float) -> str | None:
@@ -288,14 +346,18 @@ class RecordingBroker(bt.brokers.BackBroker):
             return None
         if self._is_barred(self._ticker(order.data)):
             return "would have held a ticker that was no member"
-        marks = self.whole.tape.mark[len(self.equity) - 1]
+        scheme, marks = (
+            self.getcommissioninfo(order.data),
+            self.whole.tape.mark[len(self.equity) - 1],
+        )
+        if not (scheme.stocklike and (after < 0 or self._short_value)):
+            return None
         others = sum(
             abs(position.size) * marks[self._ticker(feed)]
             for feed, position in self.positions.items()
-            if feed is not order.data
+            if feed is not order.data and position.size
         )
-        if (after < 0 or self._short_value) and others + abs(
-            after
-        ) * price > MOST_EXPOSURE * self._value:
-            return f"would have held more than {MOST_EXPOSURE:g} times the account's equity"
+        most = MOST_EXPOSURE * scheme.p.leverage
+        if others + abs(after) * price > most * self._value:
+            return f"would have held more than {most:g} times the account's equity"
         return None

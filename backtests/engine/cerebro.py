@@ -1,82 +1,186 @@
 """Runs a strategy in backtrader."""
 
-import ast
 from collections import Counter
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import backtrader as bt
 import numpy as np
 
+from backtests.core.errors import LookAheadError
+from backtests.core.progress import is_hushed
 from backtests.engine.account import Account
-from backtests.engine.broker import Placed, RecordingBroker
-from backtests.engine.past_only import hide_the_future
+from backtests.engine.broker import CANCEL, Placed, RecordingBroker
+from backtests.engine.past_only import Opening, hide_the_future
 from backtests.engine.plan import Plan, PlannedOrder
+from backtests.engine.remedies import remedy_for
 from backtests.engine.simulation import FILL
+from backtests.engine.sizers import parse_sizer
 from backtests.engine.window import Window
-from feeds.backtrader_feed import feeds_of
-from feeds.errors import InputError, did_you_mean
+from feeds.backtrader_feed import feeds_of, timeframe_of
+from feeds.intervals import Interval
+from feeds.market import Market
 from signals.targets import Targets
-from strategies.core.plugins.plugin import Plugin
+from strategies.core.plugins.plugin import Plugin, ready_on
 from strategies.core.trading.strategy import Venue
 
 
-@dataclass(frozen=True)
-class BacktraderRun:
-    """An account, and the orders behind it. Their bars are rows of the whole market."""
+class _Enough(BaseException):
+    """Ends a rerun without the strategy's `stop`, which reports, and can trade no more."""
 
-    account: Account
-    placed: list[Placed]
-    pending: list[Placed]  # still alive after the last close
-    rejected: Counter[str]  # by cause
 
-    @classmethod
-    def of(
-        cls, plugin: Plugin, window: Window, targets: Targets | None, sizer: Any = None
-    ) -> "BacktraderRun":
-        """A strategy without `targets` has an account only from when it can first trade."""
-        market, cerebro = window.market, bt.Cerebro(stdstats=False)
-        named = {feed.p.name: feed for feed in feeds_of(market)}
-        feeds = [named.get(ticker) for ticker in market.tickers]
-        for name, feed in named.items():
-            cerebro.adddata(feed, name)
-            if not plugin.compilable:
-                hide_the_future(feed)
-        cerebro.broker = broker = RecordingBroker(window, feeds, supervise=targets is None)
-        if sizer is not None:
-            kind, options = parse_sizer(sizer)
-            cerebro.addsizer(kind, **options)
-        terms = window.tape, window.costs, window.terms.cash, feeds, broker.book
-        venue = Venue(market, window.start, *terms, broker.match_orders, broker.pay_in)
-        ready = plugin.run_in(cerebro, venue, targets)
+class _Cerebro(bt.Cerebro):
+    until: float  # the last row that is run
+    revealed: bool
+    opening: Opening | None = None
 
+    @property
+    def opens(self) -> bool:
+        return bool(self.broker.supervise and (self.p.cheat_on_open or self._timerscheat))
+
+    def _check_timers(self, runstrats: Any, dt0: float, cheat: bool = False) -> None:
+        """With `cheat`, this is the first thing to happen on a bar."""
+        if cheat:
+            if len(self.broker.equity) > self.until:
+                raise _Enough
+            if self.opens:
+                opened = (feed for feed in self.datas if len(feed) and feed.datetime[0] == dt0)
+                self.opening = Opening(opened, self.revealed)
+        if self._pretimers:
+            super()._check_timers(runstrats, dt0, cheat)
+
+    def _brokernotify(self) -> None:
+        if self.opening:
+            self.opening.end()
+            self.opening = None
+        super()._brokernotify()
+
+    def _runonce(self, runstrats: Any) -> None:
+        super()._runonce(runstrats)
+        self._finish()
+
+    def _runnext(self, runstrats: Any) -> None:
+        super()._runnext(runstrats)
+        self._finish()
+
+    def _finish(self) -> None:
+        self.broker.finish()
+        if is_hushed():
+            raise _Enough
+
+
+@dataclass(frozen=True, eq=False)
+class BacktraderJob:
+    """A strategy without `targets` has an account only from when it can first trade."""
+
+    plugin: Plugin
+    window: Window
+    targets: Targets | None
+    sizer: Any = None
+    intervals: tuple[Interval, ...] = ()  # of further, resampled feeds
+
+    def run(self) -> "BacktraderRun":
+        cerebro = self._ran()
+        broker, window, market = cerebro.broker, self.window, self.window.market
         fills = np.array(broker.fills, FILL)
-        start = max(window.start, int(min([ready, *fills["bar"][:1] - 1])))
+        ready = ready_on(cerebro) if self.targets is None else window.start
+        start = max(
+            window.start,
+            int(min([len(market) - 1 if ready is None else ready, *fills["bar"][:1] - 1])),
+        )
         if window.tape.flow_bars[0] <= start - window.start and start < len(market) - 1:
-            return cls.of(plugin, replace(window, start=start), targets, sizer)  # paid in too soon
-        window = replace(window, start=start)
+            return replace(self, window=replace(window, start=start)).run()  # paid in too soon
+        window = Window(market, start, broker.terms_met(broker.feeds, fills))
         fills["bar"] -= window.start
         # A strategy may end the run early with `runstop`. What it holds then stays as valued.
         equity = np.pad(broker.equity, (0, len(market) - len(broker.equity)), "edge")
         equity = equity[window.start :] + (window.terms.cash - equity[window.start])
-        pending = [broker.describe(order) for order in (*broker.submitted, *broker.pending)]
         rejected = Counter(cause for bar, cause in broker.rejections if bar > window.start)
-        account = Account(window, equity, fills, broker.book, plugin.trading)
-        return cls(account, broker.placed, pending, rejected)
+        account = Account(window, equity, fills, broker.book, self.plugin.trading)
+        if broker.is_geared:  # backtrader makes no margin call, so the baselines get room too
+            leverage = max(1.0, 2 * float(np.abs(account.weights).sum(axis=1).max()))
+            account = replace(
+                account, trading=account.trading.model_copy(update={"leverage": leverage})
+            )
+        units = np.array([1.0 if feed is None else broker.units(feed) for feed in broker.feeds])
+        logs = broker.placed, broker.waiting or [], rejected
+        return BacktraderRun(self, account, *logs, units, broker.in_words(), cerebro.opens)
 
-    def plan(
-        self, rerun: Callable[..., "BacktraderRun"], window: Window, targets: Targets | None
-    ) -> Plan:
+    def orders(self, market: Market, until: int, revealed: bool = False) -> list[Placed]:
+        """On other prices, to the close of row `until`. `revealed` shows a bar at its open."""
+        job = replace(self, window=replace(self.window, market=market))
+        return job._ran(until=until, revealed=revealed).broker.placed
+
+    def _ran(self, until: float = np.inf, revealed: bool = False) -> _Cerebro:
+        window, plugin, cerebro = self.window, self.plugin, _Cerebro(stdstats=False)
+        cerebro.until, cerebro.revealed = until, revealed
+        named = {feed.p.name: feed for feed in feeds_of(window.market)}
+        feeds = [named.get(ticker) for ticker in window.market.tickers]
+        for name, feed in named.items():
+            cerebro.adddata(feed, name)
+            if not plugin.compilable:
+                hide_the_future(feed)
+        for interval in self.intervals:
+            for name, feed in named.items():
+                cerebro.resampledata(feed, f"{name}_{interval}", **timeframe_of(interval))
+        cerebro.broker = broker = RecordingBroker(window, feeds, supervise=self.targets is None)
+        plugin.set_up(cerebro, resamples=not self.intervals)
+        if self.sizer is not None:
+            kind, options = parse_sizer(self.sizer)
+            cerebro.addsizer(kind, **options)
+        terms = window.tape, window.costs, window.terms.cash, feeds, broker.book
+        venue = Venue(window.market, window.start, *terms, broker.match_orders, broker.pay_in)
+        try:
+            with suppress(_Enough):
+                plugin.run_in(cerebro, venue, self.targets)
+        except ZeroDivisionError as error:
+            if cerebro.opening and not cerebro.revealed:
+                raise LookAheadError(
+                    f"{plugin.name} divides by this bar's volume or range at its open, when there "
+                    "is none yet. Use [-1] there, or decide in `next`."
+                ) from error
+            raise remedy_for(error, plugin, len(cerebro.datas)) or error from None
+        except (AttributeError, IndexError, NameError) as error:
+            if remedy := remedy_for(error, plugin, len(cerebro.datas)):
+                raise remedy from None
+            raise
+        return cerebro
+
+
+@dataclass(frozen=True, eq=False)
+class BacktraderRun:
+    """An account, and the orders behind it. Their bars are rows of the whole market."""
+
+    job: BacktraderJob
+    account: Account
+    placed: list[Placed]
+    pending: list[Placed]  # still alive after the last close
+    rejected: Counter[str]  # by cause
+    units: np.ndarray  # in a contract of each ticker
+    own_terms: list[str]  # in words
+    sees_opens: bool  # whether a plain strategy had a turn before each bar's orders were filled
+
+    def plan(self) -> Plan:
         """backtrader cannot be resumed, so what is sent at an open takes a run of one bar more."""
-        own, pending = self.account, self.pending
+        own, pending, window, targets = (
+            self.account,
+            self.pending,
+            self.job.window,
+            self.job.targets,
+        )
         if targets or any(order.at_open for order in self.placed):
-            ahead = rerun(window.one_bar_on(own.trading), targets and targets.one_bar_on())
+            later = {
+                "window": window.one_bar_on(own.trading),
+                "targets": targets and targets.one_bar_on(),
+            }
+            ahead = replace(self.job, **later).run()  # type: ignore[arg-type]
             if targets:
                 return Plan.of_fills(window, ahead.account, ahead.account.balance[-1])
-            pending = pending + [
-                o for o in ahead.placed if o.at_open and o.bar == len(window.market)
-            ]
+            sent = [one for one in ahead.placed if one.at_open and one.bar == len(window.market)]
+            gone = {(one.ticker, one.shares) for one in sent if one.kind == CANCEL}
+            pending = [one for one in pending if (one.ticker, one.shares) not in gone]
+            pending += [one for one in sent if one.kind != CANCEL]
         orders = [
             PlannedOrder(
                 one.ticker, own.shares[one.ticker] + one.follows, one.shares, kind=one.kind.lower(),
@@ -84,31 +188,4 @@ class BacktraderRun:
             )
             for one in pending
         ]  # fmt: skip
-        return Plan(own.window, own.shares, orders, own.balance[-1])
-
-
-def parse_sizer(sizer: Any) -> tuple[type[bt.Sizer], dict[str, Any]]:
-    """A sizer class, or text such as `PercentSizer:percents=95`, `percent:95` or `fixed:100`."""
-    if isinstance(sizer, type) and issubclass(sizer, bt.Sizer):
-        return sizer, {}
-    known: dict[str, Any] = {
-        name: kind
-        for name, kind in vars(bt.sizers).items()
-        if isinstance(kind, type) and issubclass(kind, bt.Sizer) and kind is not bt.Sizer
-    } | {"percent": bt.sizers.PercentSizer, "fixed": bt.sizers.FixedSize}
-    name, _, arguments = str(sizer).partition(":")
-    if name not in known:
-        raise InputError(
-            f"There is no sizer '{name}'.{did_you_mean(name, known)} Write percent:95, fixed:100, "
-            "or one of backtrader's, such as PercentSizerInt:percents=95."
-        )
-    keys, options = list(known[name].params._getkeys()), {}
-    for argument in filter(None, arguments.split(",")):
-        key, _, value = argument.rpartition("=")
-        try:
-            options[keys[keys.index(key or keys[0])]] = ast.literal_eval(value)
-        except (ValueError, SyntaxError):
-            raise InputError(
-                f"--sizer {name} takes numbers for {', '.join(keys)}, but got '{argument}'."
-            ) from None
-    return known[name], options
+        return Plan(own.window, own.shares, orders, own.balance[-1], units=self.units)

@@ -10,11 +10,12 @@ import pandas as pd
 from backtests.core.progress import hushed
 from backtests.core.text import stamp
 from backtests.engine.account import Account
-from backtests.engine.cerebro import BacktraderRun
+from backtests.engine.cerebro import BacktraderJob, BacktraderRun
 from backtests.engine.engine import Engine
 from backtests.engine.plan import Plan
 from backtests.engine.window import Terms, Window
 from feeds.errors import InputError
+from feeds.intervals import Interval
 from feeds.market import Market
 from signals.targets import Spread, Targets
 from strategies.core.plugins.plugin import Plugin, WarmingUp
@@ -44,6 +45,7 @@ class Pipeline:
     start: pd.Timestamp | None = None
     engine: str = "compiled"
     sizer: Any = None
+    intervals: tuple[Interval, ...] = ()
 
     def __call__(self, market: Market, keep_walks: bool = False, spread: Spread = map) -> Run:
         """`spread` shares out the tickers of a model, which is where the time goes."""
@@ -58,7 +60,7 @@ class Pipeline:
             engine = Engine(window).follow(targets, self.plugin.trading).advance()
             return Run(engine.account(), targets, engine.plan)
         try:
-            log = BacktraderRun.of(self.plugin, window, targets, self.sizer)
+            log = BacktraderJob(self.plugin, window, targets, self.sizer, self.intervals).run()
         except WarmingUp as warming:
             raise self._too_few_bars(market, warming.args[0]) from None
         if len(log.account.window) < 2:
@@ -72,9 +74,7 @@ class Pipeline:
         if self.plugin.compilable:
             return self.fastest().trade(window.market, targets).plan()
         with hushed():
-            return log.plan(
-                partial(BacktraderRun.of, self.plugin, sizer=self.sizer), window, targets
-            )
+            return log.plan()
 
     def _start_row(self, market: Market) -> int:
         start = self.start or self.plugin.first_unseen_day

@@ -45,6 +45,7 @@ class Plan:
     equity: float  # in money
     book: Book | None = None  # after the orders, if they came from the trading rules
     levels: np.ndarray | None = None  # tickers x the stop and the profit target, after the entries
+    units: np.ndarray | None = None  # of the shares here, in one contract of each ticker
 
     @classmethod
     def of_fills(cls, window: Window, ahead: Account, equity: float) -> "Plan":

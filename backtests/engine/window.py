@@ -39,6 +39,7 @@ class Terms:
     costs: Costs = Costs()  # noqa: RUF009
     cash_rate: float | pd.Series = 0.0  # yearly; a Series holds each rate from its date on
     contribution: Contribution | None = None
+    typed: frozenset[str] = frozenset()  # the options that a strategy's own settings give way to
 
 
 @dataclass(frozen=True, eq=False)

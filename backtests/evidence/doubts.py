@@ -1,5 +1,6 @@
 """What else would explain a run that beat luck, and how to settle it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,6 +17,7 @@ from backtests.evidence.gain import gains_of
 from backtests.evidence.luck import SIGNIFICANCE, LuckTest
 from backtests.evidence.mirror import Mirror
 from backtests.evidence.unmirrored import Unmirrored, redated, watched
+from feeds.market import Market
 from strategies.core.trading.book import CLOSE, NEVER
 
 _CLEAR_ERRORS = 2.33  # a one-sided 1% test
@@ -83,26 +85,27 @@ class DoubtChecks:
                 "the bars that it is given, and pass any others with --extra."
             )
         given = [f"was given its {one.was_given}" for one in plugin.signals if one.was_given]
-        if unseen or not (
-            cause := next(iter(given), None) or outside.other or self._tied_to_dates()
-        ):
+        if unseen or not (cause := next(iter(given), None) or outside.other or self._lacking()):
             return None
         return (
             f"It {cause}, which the reruns could not make anew: move that work into the plugin, or "
             "set known_from to the day on which it was fixed."
         )
 
-    def _tied_to_dates(self) -> str | None:
-        """Whatever it looks up by date, from wherever, is of no use in other years."""
-        account = self._again.account
-        try:
-            with hushed(), no_exit():
-                pipeline, market = redated(self.pipeline, account.window)
-                if self._keeps_its_gain(pipeline(market).account, account):
-                    return None
-        except Exception:
-            pass
-        return "gains only on these very dates, so it draws on something besides its bars"
+    def _lacking(self) -> str | None:
+        """What it looks up by date fails in other years. A file's columns may be hindsight."""
+        window = self._again.account.window
+        if not self._gains_with(*redated(self.pipeline, window)):
+            return "gains only on these very dates, so it draws on something besides its bars"
+        bare = window.market.without_own_columns()
+        if bare is not window.market and not self._gains_with(self.pipeline, bare):
+            return "needs the other columns of the price file"
+        return None
+
+    def _gains_with(self, pipeline: Pipeline, market: Market) -> bool:
+        with suppress(Exception), hushed(), no_exit():
+            return self._keeps_its_gain(pipeline(market).account, self._again.account)
+        return False
 
     def _searched(self) -> str | None:
         corrected = (self.luck.p_adjusted or self.luck["p_value"]) * (self.others + 1)

@@ -1,22 +1,28 @@
 """The look-ahead guard: cut the bars short, and the past must not change."""
 
-import math
-import sys
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
-from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from backtests.core.errors import LookAheadError, no_exit
+from backtests.core.errors import LookAheadError
 from backtests.core.progress import hushed
 from backtests.core.text import stamp
-from backtests.engine.broker import Placed
 from backtests.engine.pipeline import Pipeline, Run
+from backtests.evidence.cuts import (
+    EVERY_RUN,
+    GLANCE,
+    Cut,
+    Depth,
+    compare_at,
+    interleave,
+    likeliest_cuts,
+    require_repeatable,
+)
+from backtests.evidence.order_guard import guard_orders
 from feeds.errors import InputError
 from feeds.market import Market
 from feeds.wording import some
@@ -36,35 +42,14 @@ _LABEL_PROBES = 8
 _WEIGHT_ROUNDING, _FEATURE_ROUNDING = 1e-5, 1e-10  # 32-bit models round by the size of the batch
 
 
-@dataclass(frozen=True)
-class Depth:
-    """Each comparison makes at least `least` cuts, and goes on while it has `work` left.
-
-    Work is counted and never timed, so that a run passes or fails alike on every machine. Its unit
-    is a call of a Python function, which takes about as long as 40 prices do.
-    """
-
-    least: int
-    most: int
-    work: float
-
-
-EVERY_RUN = Depth(least=4, most=300, work=400_000)
-THOROUGH = Depth(least=25, most=3000, work=5_000_000)
-_GLANCE = Depth(least=2, most=2, work=0)
-_PRICES_A_CALL = 40
-
-Cut = tuple[int, int]  # a ticker's column, and the last row that is kept
-
-
 def guard(pipeline: Pipeline, market: Market, run: Run, depth: Depth = EVERY_RUN) -> int:
     """Raise `LookAheadError` if any cut changes the past. Returns the number of cuts compared."""
     with hushed():
         made = sum(
             _guard_signal(one, market, run.targets, depth) for one in pipeline.plugin.signals
         )
-        if not pipeline.plugin.compilable:
-            made += _guard_orders(pipeline, market, run, depth)
+        if run.log and not pipeline.plugin.compilable:
+            made += guard_orders(run.log, depth)
     return made
 
 
@@ -72,7 +57,7 @@ def _guard_signal(signal: Any, market: Market, targets: Any, depth: Depth) -> in
     name, values, tables = type(signal).__name__, targets.values, targets.tables()
     moves = sum(np.abs(table) > 0 for table in targets.parts.values())
     first = int(np.isnan(values).all(axis=1).argmin())
-    cuts = _cuts(market, np.nan_to_num(values) + moves, first, depth)
+    cuts = likeliest_cuts(market, np.nan_to_num(values) + moves, first, depth)
     bars_of = cache(lambda column: market.bars(market.tickers[column]))
 
     def own_count(cut: Cut) -> int:
@@ -98,7 +83,7 @@ def _guard_signal(signal: Any, market: Market, targets: Any, depth: Depth) -> in
             whole = table[cells]
             if (cell := _first_difference(whole, short)) is not None:
                 again = signal.targets_on(market).tables()[label]
-                _require_repeatable(name, _first_difference(table, again) is None)
+                require_repeatable(name, _first_difference(table, again) is None)
                 what = f"its {label} for {market.tickers[cell[1] if len(cell) > 1 else column]}"
                 day, is_last = index[cell[0]], cell[0] == len(short) - 1
                 advice = _ADVICE + _MONTH_ENDS * bool(is_last or index[cell[0]].day < 5)
@@ -120,9 +105,9 @@ def _guard_signal(signal: Any, market: Market, targets: Any, depth: Depth) -> in
             if _first_difference(whole, scores, _FEATURE_ROUNDING) is not None:
                 raise _counts_unlisted(name, "its score", market, cut[1])
 
-        made = _compare(name, compare_targets, cuts, depth, market.index, width)
+        made = compare_at(name, compare_targets, cuts, depth, market.index, width)
         with suppress(LookupError):  # it may ask for a ticker by name
-            made += _compare(name, compare_listed, listings, _GLANCE, market.index, width)
+            made += compare_at(name, compare_listed, listings, GLANCE, market.index, width)
         return made
 
     def compare_model(cut: Cut) -> None:
@@ -141,14 +126,14 @@ def _guard_signal(signal: Any, market: Market, targets: Any, depth: Depth) -> in
     column = 0 if ticker == ALL_TICKERS else market.tickers.index(ticker)
     rows = market.index.get_indexer(walk.cases.dates)
     refits = [(column, int(rows[fit.start])) for fit in walk.fits]
-    chosen = [*listings[:1], *_interleave(cuts, refits)]
-    made = _compare(name, compare_model, chosen, depth, market.index, width)
+    chosen = [*listings[:1], *interleave(cuts, refits)]
+    made = compare_at(name, compare_model, chosen, depth, market.index, width)
     _check_labels(walk)
     # Whole reruns catch what passes between the methods unseen. Early ones cost least.
     reruns = replace(depth, least=depth.least // 2, work=depth.work / 4)
     ends = [(column, int(rows[(fit.start + fit.stop) // 2])) for fit in walk.fits[:3]]
-    return made + _compare(
-        name, compare_targets, _interleave(ends, refits[1:]) or cuts, reruns, market.index, width
+    return made + compare_at(
+        name, compare_targets, interleave(ends, refits[1:]) or cuts, reruns, market.index, width
     )
 
 
@@ -182,7 +167,7 @@ def _compare_model(walk: Walk, last: int) -> None:
     name, cases = type(walk.model).__name__, walk.cases
     if found := _changed_feature(walk, short := cases.cut(last)):
         again = _changed_feature(replace(walk, cases=short), cases.cut(last))
-        _require_repeatable(name, again is None)
+        require_repeatable(name, again is None)
         feature, bar, before, after = found
         raise _changed(
             name, f"its feature '{feature}'", cases.dates[bar], before, after, cases.dates[last]
@@ -196,7 +181,7 @@ def _compare_model(walk: Walk, last: int) -> None:
             )
             if (cell := _first_difference(block, part)) is not None:
                 repeated = cases.decisions(fit.fitted, walk.features.take(rows))
-                _require_repeatable(name, _first_difference(block, repeated) is None)
+                require_repeatable(name, _first_difference(block, repeated) is None)
                 advice = (
                     f"`{cases.deciding}` must judge each row alone. Learn any scale or threshold "
                     "in `fit`."
@@ -237,152 +222,6 @@ def _check_labels(walk: Walk) -> None:
         )
 
 
-def _guard_orders(pipeline: Pipeline, market: Market, run: Run, depth: Depth) -> int:
-    name, start = pipeline.plugin.name, run.account.window.start
-    placed = _orders(run)
-    sent = np.zeros(market.close.shape)
-    for order in placed:
-        sent[max(order.bar, 0), order.ticker] += np.sign(order.shares)
-
-    def compare(cut: Cut) -> None:
-        last = cut[1]
-        short = market.head(last + 1)
-        if (short.has_bar[-5:].any(axis=0) < market.has_bar[last:].any(axis=0)).any():
-            return  # a cut inside a long hole would pass for a delisting
-        wanted = [order for order in placed if order.bar <= last]
-        _compare_orders(name, wanted, _orders(pipeline(short)), market, last, pipeline)
-        if any(order.at_open for order in wanted):
-            # backtrader shows `next_open` the whole of a bar that has only just opened.
-            turned = _orders(pipeline(_turn_last_bar(short)))
-            wanted, turned = (
-                [order for order in log if order.bar < last or order.at_open]
-                for log in (wanted, turned)
-            )
-            _compare_orders(name, wanted, turned, market, last, pipeline)
-
-    cuts = _cuts(market, np.cumsum(sent, axis=0), start + 1, depth)
-    return _compare(name, compare, [cut for cut in cuts if cut[1] > start], depth, market.index)
-
-
-def _orders(run: Run) -> list[Placed]:
-    return [order for order in run.log.placed if order.kind != "Historical"] if run.log else []
-
-
-def _compare_orders(
-    name: str,
-    whole: list[Placed],
-    short: list[Placed],
-    market: Market,
-    last: int,
-    pipeline: Pipeline,
-) -> None:
-    for one, other in zip_longest(whole, short):
-        if (
-            one
-            and other
-            and one[:4] == other[:4]
-            and np.allclose(one[4:], other[4:], 1e-7, 0, True)
-        ):
-            continue
-        first, second = (_orders(pipeline(market)) for _ in range(2))
-        _require_repeatable(name, repr(first) == repr(second))
-        day = market.index[min(order.bar for order in (one, other) if order)]
-        raise LookAheadError(
-            f"{name} looks ahead: its orders on {stamp(day)} change when what was not yet known on "
-            f"{stamp(market.index[last])} is withheld. Look for a line shifted ahead, "
-            "buflen(), the feed's whole array, or this bar's close in `next_open`."
-        )
-
-
-def _turn_last_bar(market: Market) -> Market:
-    high, low, close = market.high.copy(), market.low.copy(), market.close.copy()
-    square = np.where(market.true_open[-1], market.open[-1], market.close[-1]) ** 2
-    high[-1], low[-1], close[-1] = square / low[-1], square / high[-1], square / close[-1]
-    return replace(market, high=high, low=low, close=close)
-
-
-def _cuts(market: Market, targets: np.ndarray, first: int, depth: Depth) -> list[Cut]:
-    """The likeliest places first. A rare peek shows only on its own day, and it pays."""
-    random, width = np.random.default_rng(0), len(market.tickers)
-    change = np.diff(targets, axis=0, prepend=0.0)[:-1]
-    ahead = np.nan_to_num(market.close[1:] / market.close[:-1] - 1)
-    ahead[: max(first - 1, 0)] = 0.0
-    changes = np.flatnonzero(change)
-    paying = changes[np.argsort(-(change * ahead).ravel()[changes], kind="stable")]
-    sizes = np.abs(ahead).ravel()
-    largest = np.argpartition(-sizes, min(depth.most, len(sizes) - 1))[: depth.most]
-    shuffled = random.permutation(changes)[: depth.most]
-    cells = _interleave(
-        paying[: depth.most].tolist(),
-        random.integers(min(first, len(change) - 1) * width, change.size, depth.most).tolist(),
-        largest[np.argsort(-sizes[largest], kind="stable")].tolist(),
-        shuffled.tolist(),
-        (shuffled - width).tolist(),
-    )
-    cuts = ((cell % width, cell // width) for cell in cells if cell >= 0)
-    return [(column, row) for column, row in cuts if market.has_bar[row, column]]
-
-
-def _interleave(*lists: list) -> list:
-    return [item for item in dict.fromkeys(chain(*zip_longest(*lists))) if item is not None]
-
-
-def _compare(
-    name: str,
-    compare: Callable[[Cut], None],
-    cuts: list[Cut],
-    depth: Depth,
-    dates: pd.Index,
-    width: int = 1,
-) -> int:
-    """A plugin may fail on a short history. If it fails on every cut, nothing was checked."""
-    passed: list[Cut] = []
-    failed: dict[Cut, Exception] = {}
-    left, calls = depth.work, 0
-    for tried, cut in enumerate(cuts[: depth.most]):
-        if left < 0 and (len(passed) >= depth.least or tried >= 5 * depth.least):
-            break
-        try:
-            with no_exit():
-                if len(passed) == 1:  # the first cut's calls would include imports
-                    calls = _calls_in(compare, cut)
-                else:
-                    compare(cut)
-        except (LookAheadError, _NotRepeatable):
-            raise
-        except Exception as failure:
-            failed[cut] = failure
-        else:
-            passed.append(cut)
-        left -= calls + cut[1] * width / _PRICES_A_CALL
-    for (column, last), error in sorted(failed.items()):
-        if isinstance(error, LookupError) and any(c == column and row < last for c, row in passed):
-            raise LookAheadError(
-                f"{name} looks ahead: it reads past the last bar when that is {stamp(dates[last])} "
-                f"({type(error).__name__}: {error}). Look for an index such as i + 1."
-            )
-        if not passed:
-            error.add_note("This happened when the look-ahead guard cut the bars short.")
-            raise error
-    return len(passed)
-
-
-def _calls_in(compare: Callable[[Cut], None], cut: Cut) -> int:
-    """To the nearest power of 2, so that a cache or a library's version changes nothing."""
-    calls = 1
-
-    def count(frame: Any, event: str, argument: Any) -> None:
-        nonlocal calls
-        calls += event == "call"
-
-    with ExitStack() as counting:
-        if sys.getprofile() is None:  # a profiler could not be put back
-            counting.callback(sys.setprofile, None)
-            sys.setprofile(count)
-        compare(cut)
-    return 2 ** round(math.log2(calls))
-
-
 def _first_difference(
     whole: np.ndarray, short: np.ndarray, within: float = _WEIGHT_ROUNDING
 ) -> tuple[int, ...] | None:
@@ -391,18 +230,6 @@ def _first_difference(
         return None
     differs = ~np.isclose(whole, short, rtol=1e-6, atol=within, equal_nan=True)
     return tuple(np.argwhere(differs)[0]) if differs.any() else None
-
-
-class _NotRepeatable(InputError):
-    pass
-
-
-def _require_repeatable(name: str, repeatable: bool) -> None:
-    if not repeatable:
-        raise _NotRepeatable(
-            f"{name} gives different answers on the same bars, so it cannot be checked or tested. "
-            "Seed its randomness, as in `random_state=self.seed`, and keep no state between calls."
-        )
 
 
 def _changed(

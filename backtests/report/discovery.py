@@ -128,7 +128,7 @@ def _leads(found: DiscoveryRecord) -> Picture:
     with figures.style({}):
         figure = figures.new_figure(6.0, 3.2)
         axes = figure.subplots()
-        edges = np.histogram_bin_edges([*found.mirror_leads, best], 24)
+        edges = np.histogram_bin_edges([*found.mirror_leads, best], 24).tolist()
         axes.hist(
             found.mirror_leads,
             edges,
@@ -138,7 +138,7 @@ def _leads(found: DiscoveryRecord) -> Picture:
         )
         axes.axvline(best, color=figures.STRATEGY, linewidth=2.5, label="The best real rule")
         axes.set(xlabel="t above the usual best of its length", ylabel="Mirrored markets")
-        axes.yaxis.get_major_locator().set_params(integer=True)
+        axes.locator_params("y", integer=True)
         figure.legend(loc="outside upper left", ncols=2)
         caption = "A real rule must stand to the right of 95% of the mirrors' best."
         return Picture(figures.image(figure, caption), caption)

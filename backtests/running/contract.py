@@ -11,7 +11,8 @@ from backtests.core.progress import SILENT, Progress, hushed
 from backtests.core.settings import Settings
 from backtests.core.text import counted
 from backtests.engine.pipeline import NoTargets, Pipeline, Run
-from backtests.evidence.guard import THOROUGH, Depth, guard
+from backtests.evidence.cuts import THOROUGH, Depth
+from backtests.evidence.guard import guard
 from backtests.running.preparation import market_for, pipeline_for, plugin_for
 from feeds.errors import InputError
 from feeds.market import BAR_COLUMNS, Market

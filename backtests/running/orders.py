@@ -19,15 +19,16 @@ def orders_of(plan: Plan, targets: Targets | None) -> list[Order]:
     for order in (*plan.orders, *holds):
         at, after = order.ticker, order.before + order.shares
         levels = plan.levels[at] if plan.levels is not None and after else (0, 0)
+        contract = quoted[at] * (1 if plan.units is None else plan.units[at])
         stop, limit = (level * quoted[at] or None for level in levels)
         orders.append(
             Order(
                 ticker=market.tickers[at],
                 action=order.action,
-                shares=abs(order.shares) / quoted[at],
+                shares=abs(order.shares) / contract,
                 kind=order.kind,
                 price=(order.price or mark[at]) * quoted[at],
-                position_after=after / quoted[at],
+                position_after=after / contract,
                 weight_after=after * mark[at] / plan.equity if plan.equity > 0 else 0.0,
                 stop_price=stop,
                 take_profit_price=limit,

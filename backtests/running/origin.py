@@ -20,6 +20,7 @@ from feeds.options import parse_names
 from feeds.settings import flag
 from strategies.core.plugins.parameters import parse_assignments, plain
 from strategies.core.plugins.plugin import Plugin
+from strategies.core.trading.costs import Costs
 
 _LIBRARIES = (
     "mined-backtests",
@@ -34,7 +35,7 @@ _LIBRARIES = (
 _WITHOUT_EFFECT = ("jobs", "scheduler", "offline")
 _PLAIN = (str, int, float, bool, os.PathLike, date)
 _REPEATED = [name for name, one in Settings.model_fields.items() if str(one.title).endswith("...")]
-_NAMING_FILES = ("extra", "members", "benchmark", "cash_rate", "fx", "labels", "factors")
+_NAMING_FILES = ("extra", "members", "benchmark", "cash_rate", "fx", "labels", "factors", "sizer")
 
 
 @cache
@@ -59,6 +60,8 @@ def origin_of(plugin: Plugin | None, data: Any, settings: Any, command: str = "r
     for name in ("ticker", "exclude"):  # the list as it is today
         given[name] = parse_names(given[name]) if "@" in str(given[name]) else given[name]
     typed = all(map(_can_be_typed, [data, *given.values()]))
+    if plugin and not plugin.signals:  # a default that was typed still wins over its own
+        defaults |= dict.fromkeys(settings.model_fields_set & {"cash", *Costs.model_fields})
     changed = {
         name: _as_typed(name, value)
         for name, value in given.items()

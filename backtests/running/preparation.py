@@ -12,8 +12,10 @@ from backtests.core.settings import AccountSettings, Settings, SignalSettings
 from backtests.engine.pipeline import Pipeline
 from backtests.engine.window import Contribution, Terms
 from feeds.errors import InputError, did_you_mean
+from feeds.intervals import Interval
 from feeds.loading import read_market
 from feeds.market import Market
+from feeds.options import parse_names
 from feeds.settings import DataOptions, flag
 from strategies.core.plugins.discovery import load_plugin
 from strategies.core.plugins.parameters import parse_assignments
@@ -68,6 +70,14 @@ def pipeline_for(plugin: Plugin, market: Market, settings: Settings) -> Pipeline
         raise InputError(
             f"--sizer is for plain backtrader strategies. Size {plugin.name} with --param size=0.5."
         )
+    intervals = tuple(map(Interval.parse, parse_names(settings.also_interval)))
+    if intervals and plugin.signals:
+        raise InputError(
+            f"--also-interval is for plain backtrader strategies. {plugin.name} can get slower "
+            "bars from `signals.on_slower_bars`."
+        )
+    if intervals and min(intervals) <= (own := Interval.of(market.index)):
+        raise InputError(f"--also-interval must be slower than the {own} bars, as 1wk is than 1d.")
     if settings.engine == "compiled" and not plugin.compilable:
         raise InputError(
             f"{plugin.name} has backtrader methods of its own, which the compiled engine cannot "
@@ -76,7 +86,7 @@ def pipeline_for(plugin: Plugin, market: Market, settings: Settings) -> Pipeline
     if market.has_outsiders and plugin.signals and not plugin.signal.sees_all_tickers:
         plugin = plugin.with_params({"trading.compound": True})  # members share what is there
     engine, start = settings.engine or "backtrader", start_for(settings)
-    pipeline = Pipeline(plugin, terms_for(settings), start, engine, settings.sizer)
+    pipeline = Pipeline(plugin, terms_for(settings), start, engine, settings.sizer, intervals)
     is_large = market.has_bar.sum() > MOST_BACKTRADER_BARS
     return pipeline.fastest() if is_large and not settings.engine else pipeline
 
@@ -87,7 +97,8 @@ def start_for(options: DataOptions) -> pd.Timestamp | None:
 
 def terms_for(settings: AccountSettings) -> Terms:
     costs = Costs(**{name: getattr(settings, name) for name in Costs.model_fields})
-    return Terms(settings.cash, costs, _cash_rate(settings), _contribution(settings.contribute))
+    paid, typed = _contribution(settings.contribute), frozenset(settings.model_fields_set)
+    return Terms(settings.cash, costs, _cash_rate(settings), paid, typed)
 
 
 def _contribution(given: Any) -> Contribution | None:

@@ -123,7 +123,13 @@ def resuming_workers(
             market.groups,
         )
         extras = [(extra.name, extra.is_price, extra.table) for extra in market.extras]
-        account = terms.cash, dict(terms.costs), terms.cash_rate, terms.contribution
+        account = (
+            terms.cash,
+            dict(terms.costs),
+            terms.cash_rate,
+            terms.contribution,
+            sorted(terms.typed & {"cash", *dict(terms.costs)}),
+        )
         return joblib.hash((prices, extras, account, choices, code, versions()))
 
     return ResumingWorkers(workers, key, progress)
@@ -138,7 +144,16 @@ def resuming_sweep(
         if plugin.spec is None:  # made in Python, from code and globals that we cannot see
             return None
         source = plugin.spec, plugin.source and plugin.source.text
-        what = repr((plugin.record(), grid.axes, pipeline.sizer, pipeline.engine, source))
+        what = repr(
+            (
+                plugin.record(),
+                grid.axes,
+                pipeline.sizer,
+                pipeline.intervals,
+                pipeline.engine,
+                source,
+            )
+        )
         dates = str(pipeline.start), str(search.holdout), search.stretch_bars
         return what, grid.picks, search.objective, dates, settings
 

@@ -207,7 +207,7 @@ def _first_run(settings: Settings, plan: tuple[Any, Any]) -> _Trial | Failure:
     """On the fastest engine, as it is traded again once the common window is known."""
 
     def run(entrant: Entrant, market: Market) -> _Trial:
-        own = settings.but(sizer=None) if entrant.plugin.compilable else settings
+        own = settings.but(sizer=None, also_interval=()) if entrant.plugin.compilable else settings
         pipeline = pipeline_for(entrant.plugin, market, own)
         return _Trial(pipeline, guarded_run(pipeline.fastest(), market, own))
 
@@ -227,7 +227,8 @@ def _measured(
     trial: _Trial, entrant: Entrant, data: Any, settings: Settings, workers: Workers
 ) -> Measured:
     pipeline = trial.pipeline
-    own = settings.but(params=entrant.params, start=stamp(pipeline.start), sizer=pipeline.sizer)
+    own = settings.but(sizer=None, also_interval=()) if entrant.plugin.compilable else settings
+    own = own.but(params=entrant.params, start=stamp(pipeline.start))
     return beside_baselines(pipeline, trial.run, own, workers, origin_of(entrant.plugin, data, own))
 
 

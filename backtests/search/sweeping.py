@@ -18,7 +18,8 @@ from backtests.engine.account import Account
 from backtests.engine.engine import buy_and_hold
 from backtests.engine.metrics import figure, figures_of, metrics_of
 from backtests.engine.pipeline import Run
-from backtests.evidence.guard import EVERY_RUN, Depth, guard
+from backtests.evidence.cuts import EVERY_RUN, Depth
+from backtests.evidence.guard import guard
 from backtests.evidence.random_purchase import RUNS
 from backtests.running.measuring import Measured, RunData, beside_baselines, period_of
 from backtests.running.origin import origin_of

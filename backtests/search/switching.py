@@ -17,7 +17,7 @@ from signals.targets import Targets
 from strategies.core.trading.book import CLOSE, LIMIT, OPEN, SIGNAL
 from strategies.core.trading.pricing import whole_lots
 from strategies.core.trading.rules import DUST
-from strategies.core.trading.settings import Trading
+from strategies.core.trading.settings import MAINTENANCE, Trading
 
 
 class Leg(NamedTuple):
@@ -52,7 +52,9 @@ def copy_in_turn(window: Window, legs: Sequence[Leg], run_of: Callable[[int], Ru
 
     At the first open of a leg the account trades to the holdings of the combination's own run.
     """
-    engine, tape = Engine(window), window.tape
+    lead = run_of(legs[0].number).account  # for the terms that the strategy sets itself
+    window = replace(window, terms=lead.window.terms)
+    engine, tape = Engine(window, max(lead.trading.leverage, 1 / MAINTENANCE)), window.tape
     paid_in = (tape.flow_bars[:-1] + window.start - 1).tolist()  # which changes the proportion
     firsts = [leg.first for leg in legs]
     legs = [
@@ -91,7 +93,11 @@ def copy_in_turn(window: Window, legs: Sequence[Leg], run_of: Callable[[int], Ru
                         quote,
                     )
         engine.advance(last)
-    return Run(engine.account(), None, partial(_copied_plan, engine, run, scale), run.log)
+    account = engine.account()
+    account = replace(
+        account, trading=account.trading.model_copy(update={"leverage": lead.trading.leverage})
+    )
+    return Run(account, None, partial(_copied_plan, engine, run, scale), run.log)
 
 
 def _copied_plan(engine: Engine, run: Run, scale: float) -> Plan:
@@ -108,7 +114,9 @@ def _copied_plan(engine: Engine, run: Run, scale: float) -> Plan:
         for order in plan.orders
         if order.kind != "market"
     )
-    return Plan(engine.window, held, orders, engine.balance(last), plan.book, plan.levels)
+    return replace(
+        plan, window=engine.window, held=held, orders=orders, equity=engine.balance(last)
+    )
 
 
 def _proportion(engine: Engine, bar: int, their_equity: float, theirs: np.ndarray) -> float:

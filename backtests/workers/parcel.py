@@ -49,8 +49,8 @@ class _NotingPickler(cloudpickle.Pickler):
         from strategies.core.plugins.source import Source
 
         if isinstance(thing, Source):
-            self.folders.add(Path(thing.path).parent)
-            self.imports.update(imports_in(compile(thing.text, thing.path, "exec")))
+            self.folders.update(thing.folders)
+            self.imports.update(imports_in(thing.script.code))
         elif isinstance(thing, CodeType):
             self.imports.update(imports_in(thing))
         elif isinstance(thing, ModuleType):

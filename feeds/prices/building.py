@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError
+from feeds.extra import OWN_COLUMNS, Extra
 from feeds.intervals import Interval
 from feeds.market import BAR_COLUMNS, Market
 from feeds.options import Span, Split, match_names, parse_splits
@@ -36,7 +37,7 @@ def build_market(
     told, zone = _splits_by_ticker(splits, prices), on_one_clock(prices, options)
     if not allow_suspects:
         check_bar_lengths(prices)
-    bars, suspects = {}, list[Suspect]()
+    bars, others, suspects = {}, {}, list[Suspect]()
     for raw in prices.quotes:
         quotes = usable_rows(raw, span, repairs)
         if not (count := span.count(quotes.stamps)):
@@ -60,6 +61,8 @@ def build_market(
         suspects += found
         columns = {name: quotes.values[name] for name in _COLUMNS if name in quotes.values}
         bars[raw.ticker] = pd.DatetimeIndex(quotes.stamps, name="date", copy=False), columns
+        if quotes.others:
+            others[raw.ticker] = pd.DataFrame(dict(quotes.others), bars[raw.ticker][0], copy=False)
     if not bars:
         raise _no_bars(prices, span)
     prices.understood["adjustment"] = "; ".join(method for method, _ in methods.most_common())
@@ -68,6 +71,9 @@ def build_market(
     if absent := [quotes.ticker for quotes in prices.quotes if quotes.ticker not in bars]:
         notes.append(f"Left out for having no bars in these dates: {some(absent)}.")
     market = replace(_aligned(bars), source=prices.source, notes=tuple(notes), suspicions=doubts)
+    if others:
+        table = pd.concat(others, axis=1, sort=True).swaplevel(axis=1)
+        market = replace(market, extras=(Extra(OWN_COLUMNS, table, table.index),))
     is_joined = prices.quotes[0].is_download and Interval.of(market.index).is_intraday
     market = without_holes(
         replace(market, basis=adjustment.basis_in_words(bases), timezone=zone),

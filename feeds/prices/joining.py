@@ -46,7 +46,9 @@ def _joined(pieces: list[Quotes], source: str, is_one_file: bool) -> Quotes:
     lines = np.concatenate([piece.lines for piece in pieces if piece.lines is not None])
     for message in (text for piece in pieces for text in piece.faults.values()):
         raise InputError(message)
-    joined = replace(first, stamps=stamps, values=values, lines=lines)
+    shared = (name for name in first.others if all(name in piece.others for piece in pieces))
+    others = {name: np.concatenate([piece.others[name] for piece in pieces]) for name in shared}
+    joined = replace(first, stamps=stamps, values=values, lines=lines, others=others)
     return replace(joined, place=f"A file in {source}, line").take(
         np.argsort(stamps, kind="stable")
     )

@@ -52,6 +52,7 @@ class Quotes:
     currency: str | None = None
     kind: Literal["shares", "unsplit", "adjusted", "returns"] = "shares"
     faults: Mapping[int, str] = field(default_factory=dict)  # unusable lines, and what to say
+    others: Mapping[str, np.ndarray] = field(default_factory=dict)  # figures that have no role
 
     @property
     def is_download(self) -> bool:
@@ -66,6 +67,7 @@ class Quotes:
             stamps=self.stamps[rows],
             values={role: column[rows] for role, column in self.values.items()},
             lines=None if self.lines is None else self.lines[rows],
+            others={name: column[rows] for name, column in self.others.items()},
         )
 
     def having(self, **values: np.ndarray) -> "Quotes":

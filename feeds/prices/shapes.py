@@ -24,6 +24,7 @@ _EVENTS = ("dividend", "split", "gain", "ret")
 _NUMERIC_ROLES = (*_BAR_ROLES, *(f"adj_{role}" for role in _BAR_ROLES), *_EVENTS)
 _SIGNED = ("prc", "dlyprc", "mthprc", "curprc")  # CRSP's minus marks a quote; Kiwoom's a fall
 _CURRENCY_SIGNS = {"GBp": "GBX", "p": "GBX", "£": "GBP", "€": "EUR", "US$": "USD"}
+_NO_FIGURE = r"(?i)column \d+|unnamed: \d+|(adj\W?)?(open|high|low|close|volume)|true_open"
 _KRAKEN_FIGURES, _BINANCE_FIGURES = 6, 11
 _EXAMPLE = "--columns date,open,high,low,close,volume (in the file's order, with - to skip one)"
 
@@ -60,8 +61,11 @@ def prices_in(table: Table, ticker: str) -> Prices:
     prices.understood["columns"] = ", ".join(f"{role} = {name}" for role, name in roles.items())
     prices.notes += _overlooked_prices(table, roles)
     if unused := [name for name in frame if name not in roles.values()]:
-        prices.understood["not used"] = some(unused)
+        prices.understood["other columns"] = some(unused)
     quotes = _quotes(table, _own_ticker(table, roles) or ticker, roles)
+    others = (name for name in _figures(frame[unused]) if not re.fullmatch(_NO_FIGURE, name))
+    # A dot marks the columns of an outside series.
+    quotes = replace(quotes, others={n.replace(".", "_"): frame[n].to_numpy(float) for n in others})
     prices.quotes = _by_ticker(table, quotes, roles["ticker"]) if "ticker" in roles else [quotes]
     for name in find_roles(frame).get("currency", [])[:1]:
         codes = pd.Series(frame[name].to_numpy(), table.lines).dropna()
@@ -353,4 +357,4 @@ def _minute_bars(trades: Quotes) -> Quotes:
             bars[role] = groups[role].agg(how)
     first = trades.take(np.searchsorted(minutes, bars.index.to_numpy()))
     values = {role: bars[role].to_numpy() for role in bars}
-    return replace(first, stamps=bars.index.to_numpy(), values=values)
+    return replace(first, stamps=bars.index.to_numpy(), values=values, others={})

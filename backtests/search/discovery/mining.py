@@ -65,7 +65,7 @@ class Miner:
     def candidates(self, market: Market, own: list[str]) -> list[tuple[str, bool]]:
         """Features, and whether each is ranked, in the order in which a deep search takes them."""
         outside = []
-        for name in (*market.extra_columns, *market.extra_tables):
+        for name in (one for one in (*market.extra_columns, *market.extra_tables) if "." in one):
             source, _, column = name.partition(".")
             if not any(extra.is_price for extra in market.extras if extra.name == source):
                 outside += [name, f"{name}:change_1", f"{name}:change_20"]

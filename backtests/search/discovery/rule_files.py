@@ -44,15 +44,16 @@ def rule_files(rules: Sequence[Finalist], mine: Mine, own_names: Collection[str]
     last, is_crowd = mine.market.index[-1].date(), len(mine.market.tickers) >= CROWD
     # Named for its content, so that Python cannot take one discovery's copy for another's.
     source, files = mine.miner.own, {}
-    module = source and f"features_{source.sha256[:8]}"
+    module = f"features_{source.sha256[:8]}" if source else None
     for number, one in enumerate(rules, 1):
         uses_own = any(condition.feature in own_names for condition in one.rule.conditions)
         slots = one.most_held if is_crowd else None
         files[f"rule_{number}.py"] = _rule_file(one.rule, last, slots, module if uses_own else None)
     if source:
-        files[f"{module}.py"], folder = source.text, Path(source.path).parent
-        for path, content in source.neighbours().values():
-            files[Path(path).resolve().relative_to(folder).as_posix()] = decode_source(content)
+        files[f"{module}.py"] = source.text
+        for name, (path, content) in source.neighbours().items():
+            place = name.replace(".", "/") + "/__init__" * (Path(path).stem == "__init__")
+            files[f"{place}.py"] = decode_source(content)
     return {f"rules/{name}": text for name, text in files.items()}
 
 

@@ -5,7 +5,8 @@ import importlib
 import inspect
 import os
 import sys
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -23,7 +24,7 @@ from feeds.tables.files import SUFFIXES
 from signals.base import BaseSignal
 from signals.given import Weights
 from strategies.core.plugins.parameters import describe, validated
-from strategies.core.plugins.plugin import Plugin, SignalPlugin
+from strategies.core.plugins.plugin import Plugin, SignalPlugin, added_by
 from strategies.core.plugins.reach import fingerprint
 from strategies.core.plugins.source import Source
 from strategies.core.trading.settings import Trading
@@ -31,6 +32,7 @@ from strategies.core.trading.strategy import SignalStrategy
 
 ENTRY_POINT_GROUP = "backtests.strategies"
 BUILT_IN_FOLDER = Path(__file__).resolve().parents[2]
+_PACKAGES = {"talib": "TA-Lib", "sklearn": "scikit-learn", "yaml": "PyYAML"}
 
 
 @dataclass(frozen=True)
@@ -175,12 +177,26 @@ def _load_file(path: Path, class_name: str, spec: str) -> Plugin:
         module = source.module()
     except ValidationError as error:
         raise InputError(f"{path}: {error.title}: {describe(error)}") from None
-    found, name = _pick_class(module, class_name, str(path)), class_name or path.stem
-    return plugin_of(found, name, spec=spec, source=source, source_sha256=source.sha256)
+    except ModuleNotFoundError as error:
+        package = _PACKAGES.get(top := (error.name or "").partition(".")[0], top)
+        if top == error.name:
+            error.add_note(f"If it is a library, install it: pip install {package}")
+        raise
+    added = added_by(source)
+    kinds = [kind for kind, _ in added] or [bt.SignalStrategy] * any(
+        one.taken and one.method == "add_signal" for one in source.script.settings
+    )
+    found, name = _pick_class(module, class_name, str(path), kinds), class_name or path.stem
+    plugin = plugin_of(found, name, spec=spec, source=source, source_sha256=source.sha256)
+    if len(own := [one for kind, one in added if kind is found]) == 1 and not plugin.signals:
+        plugin = replace(plugin, params={**plugin.params, **own[0].values(vars(module))[1]})
+    return plugin
 
 
-def _pick_class(module: ModuleType, class_name: str, label: str) -> type:
-    """The named class, or else the file's one strategy, or else its one signal."""
+def _pick_class(
+    module: ModuleType, class_name: str, label: str, added: Sequence[type] = ()
+) -> type:
+    """The named class; or the file's one strategy or signal; or the one that it `added`."""
     classes = {
         name: value
         for name, value in vars(module).items()
@@ -194,6 +210,8 @@ def _pick_class(module: ModuleType, class_name: str, label: str) -> type:
         raise InputError(f"{label} has no strategy or signal '{class_name}'.{hint}")
     public = {kind for name, kind in own.items() if not name.startswith("_")}
     choices = {kind for kind in public if issubclass(kind, bt.Strategy)} or public
+    if len(choices) != 1 and len(set(added)) == 1:
+        return added[0]
     if len(choices) == 1:
         return choices.pop()
     if not choices:

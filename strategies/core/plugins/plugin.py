@@ -2,11 +2,13 @@
 
 import ast
 import inspect
+import operator
 import pickle
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
+from types import CodeType
 from typing import Any
 
 import backtrader as bt
@@ -20,12 +22,15 @@ from feeds.options import parse_date
 from signals.base import BaseSignal
 from signals.targets import Spread, Targets
 from strategies.core.plugins.parameters import plain, replace_paths, resolve_name, walk_fields
-from strategies.core.plugins.source import Source
+from strategies.core.plugins.reach import reachable
+from strategies.core.plugins.script import OF_THE_BROKER, WATCHERS, Setting
+from strategies.core.plugins.source import Source, seeded
 from strategies.core.trading.playbook import first_target
 from strategies.core.trading.settings import Trading
 from strategies.core.trading.strategy import SignalStrategy, Venue
 
 _PROBE_BARS = 5000
+_OF_SIGNALS = ("signals", "_accumulate", "_concurrent")  # a Cerebro with signals sets them itself
 
 
 class WarmingUp(Exception):
@@ -45,6 +50,7 @@ class Plugin:
     spec: str | None = None  # what `--strategy` would take; None for an object made in Python
     source: Source | None = None  # a user's file, which travels to workers
     source_sha256: str | None = None
+    seed: int = 0
 
     compilable = False  # whether `signal` and `trading` describe it wholly
 
@@ -62,15 +68,55 @@ class Plugin:
     def bars_needed(self, tickers: int) -> int | None:
         return None
 
-    def run_in(self, cerebro: bt.Cerebro, venue: Venue, targets: Any) -> int:
-        """Returns the row on which it was ready to trade."""
+    @property
+    def settings(self) -> list[Setting]:
+        """Of the script that it comes from, but for those that are of another strategy."""
+        if not self.source or self.signals:
+            return []
+        others = [one for kind, one in added_by(self.source) if kind is not self.strategy]
+        return [one for one in self.source.script.settings if one not in others]
+
+    def set_up(self, cerebro: bt.Cerebro, resamples: bool) -> None:
+        """As its script would. Observers and analyzers take time, so it gets them if it looks."""
+        is_watched = self._looks_at_observers
+        cerebro.p.stdstats = is_watched
+        cerebro.p.cheat_on_open = self.strategy.next_open is not bt.Strategy.next_open
+        names, feeds = vars(self.source.module()) if self.source else {}, list(cerebro.datas)
+        for setting in (one for one in self.settings if one.taken):
+            method, (given, named) = setting.method, setting.values(names)
+            if method == "Cerebro":
+                vars(cerebro.p).update(named)
+            elif method == "resampledata":
+                for feed in feeds * resamples:
+                    cerebro.resampledata(feed, f"{feed._name}_resampled", **named)
+            elif method != "addstrategy" and (is_watched or method not in WATCHERS):
+                owner = cerebro.broker if method in OF_THE_BROKER else cerebro
+                getattr(owner, method)(*given, **named)
+        if self.source:  # a class may use the script's globals for these
+            names |= dict.fromkeys(self.source.script.cerebros, cerebro)
+            names |= dict(zip(self.source.script.feeds, cerebro.datas, strict=False))
+
+    @cached_property
+    def _looks_at_observers(self) -> bool:
+        codes = (thing for _, thing in reachable(self.strategy) if isinstance(thing, CodeType))
+        return any({"stats", "observers", "analyzers"} & set(code.co_names) for code in codes)
+
+    def run_in(self, cerebro: bt.Cerebro, venue: Venue, targets: Any) -> None:
         has_bar = venue.market.has_bar
         waited = has_bar[: venue.start, has_bar.any(axis=0).argmax()].sum()
-        cerebro.p.cheat_on_open = self.strategy.next_open is not bt.Strategy.next_open
         cerebro.addanalyzer(_Starter, bars=int(waited) + 1, _name="starter")
-        cerebro.addstrategy(self.strategy, **self.params)
-        ready = cerebro.run()[0].analyzers.starter.first_bar
-        return len(has_bar) - 1 if ready is None else ready
+        if cerebro.signals and issubclass(self.strategy, bt.SignalStrategy):
+            own = {name: value for name, value in self.params.items() if name not in _OF_SIGNALS}
+            cerebro.signal_strategy(self.strategy, **own)
+        else:
+            cerebro.signals = []
+            cerebro.addstrategy(self.strategy, **self.params)
+        self._run(cerebro)
+
+    def _run(self, cerebro: bt.Cerebro) -> None:
+        """From where its file left the random generators, if it seeded them."""
+        with seeded(self.seed, self.source.module().__random_states__ if self.source else None):
+            cerebro.run()
 
     @cached_property
     def known_from(self) -> pd.Timestamp | None:
@@ -116,7 +162,7 @@ class Plugin:
 
     def with_seed(self, seed: int) -> "Plugin":
         """Set every `seed` field that is at 0, so that a seed which an author chose stays."""
-        return self.with_params(
+        return replace(self, seed=seed).with_params(
             {
                 path: seed
                 for path, (value, _) in self.parameters().items()
@@ -187,11 +233,13 @@ class SignalPlugin(Plugin):
                 return self.first_row(self.targets(simulate_market(_PROBE_BARS, min(tickers, 5))))
         return stated
 
-    def run_in(self, cerebro: bt.Cerebro, venue: Venue, targets: Targets) -> int:
+    def set_up(self, cerebro: bt.Cerebro, resamples: bool) -> None:
+        cerebro.p.stdstats = not self.compilable and self._looks_at_observers
+
+    def run_in(self, cerebro: bt.Cerebro, venue: Venue, targets: Targets) -> None:
         prepared = self.signal, self.trading, venue, targets
         cerebro.addstrategy(self.strategy, prepared=prepared, **self.params)
-        cerebro.run()
-        return venue.start
+        self._run(cerebro)
 
     def parameters(self) -> dict[str, tuple[Any, str]]:
         own = (*walk_fields(self.signal, "signal"), *walk_fields(self.trading, "trading"))
@@ -211,13 +259,25 @@ class _Starter(bt.Analyzer):
     def start(self) -> None:
         periods, feeds = self.strategy._minperiods, self.strategy.datas
         # backtrader's own complaint about too few bars is an IndexError.
-        if any(period > feed.buflen() for period, feed in zip(periods, feeds, strict=True)):
+        lengths = (feed.buflen() or period for period, feed in zip(periods, feeds, strict=True))
+        if any(map(operator.gt, periods, lengths)):  # a feed that is not preloaded has none yet
             raise WarmingUp(max(periods) - 1)
         periods[0] = max(periods[0], self.p.bars)
 
     def nextstart(self) -> None:
         if self.first_bar is None:
             self.first_bar = len(self.strategy) - 1
+
+
+def ready_on(cerebro: bt.Cerebro) -> int | None:
+    """The row of a plain strategy's first `next`, once it has run."""
+    return cerebro.runningstrats[0].analyzers.starter.first_bar
+
+
+def added_by(source: Source) -> list[tuple[Any, Setting]]:
+    """The classes that a script plainly adds to its Cerebro."""
+    added = (one for one in source.script.settings if one.taken and one.method == "addstrategy")
+    return [(one.values(vars(source.module()))[0][0], one) for one in added]
 
 
 def _restore(kind: type[Plugin], source: Source, values: bytes) -> Plugin:

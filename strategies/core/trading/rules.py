@@ -245,7 +245,8 @@ def _keep_solvent(
             book.look_at[ticker] = bar
         return
     is_called = (
-        equity_before < MAINTENANCE * gross_before * _SHAVE and gross > rules.leverage * equity
+        equity_before < min(MAINTENANCE, 1 / rules.leverage) * gross_before * _SHAVE
+        and gross > rules.leverage * equity
     )
     if is_called or (paid and gross):
         gearing = rules.leverage if is_called else gross / (equity - paid)

@@ -2,7 +2,7 @@ import pytest
 
 from backtests import InputError, backtest, check
 from backtests.core.settings import Settings
-from backtests.evidence.guard import Depth
+from backtests.evidence.cuts import Depth
 from backtests.running.contract import checks
 from feeds import simulate_market
 from signals import Signal
