@@ -27,31 +27,26 @@ DEFINES_ONE = re.compile(rb"^class (\w+)\((?:bt|backtrader)\.(?:Signal)?Strategy
 
 
 def ours(spec, prices):
-    """With a second feed if it asks for one. Costs that it sets itself stay."""
-    text = Path(spec.rpartition(":")[0]).read_bytes()
-    own = {"commission_bps": b"commission", "slippage_bps": b"set_slippage", "borrow_rate": b"\0"}
+    """With a second feed if it asks for one. The costs that it sets itself stay."""
     options = {"quick": True, "adjusted": True, "jobs": 1, "margin_rate": 0}
-    free = dict.fromkeys(own, 0)
-    for count in (1, 2):
-        data = {f"data{at}": path for at, path in enumerate(prices[:count])}
-        try:
-            result = backtest(spec, data, **options, **free)
-        except InputError as error:
-            if count == 1 and "more feeds" in str(error):
-                continue
+    free = dict.fromkeys(("commission_bps", "slippage_bps", "borrow_rate"), 0)
+    data = {"data0": prices[0]}
+    try:
+        result = backtest(spec, data, **options, **free)
+    except InputError as error:
+        if "more feeds" not in str(error):
             raise
-        overruled = " ".join(result.own_terms).replace("-", "_")
-        if any(name in overruled for name in own if own[name] in text):
-            free = {name: 0 for name in own if name not in overruled}
-            result = backtest(spec, data, **options, **free)
-        return result, count
-    raise AssertionError
+        result = backtest(spec, data := data | {"data1": prices[1]}, **options, **free)
+    overruled = " ".join(result.own_terms).replace("-", "_")
+    if len(left := {name: 0 for name in free if name not in overruled}) < len(free):
+        result = backtest(spec, data, **options, **left)
+    return result, len(data)
 
 
 def plain(spec, prices, cash):
     plugin, cerebro = load_plugin(spec), bt.Cerebro()
     for at, path in enumerate(prices):
-        cerebro.adddata(bt.feeds.BacktraderCSVData(dataname=path), f"data{at}")
+        cerebro.adddata(bt.feeds.BacktraderCSVData(dataname=path, name=f"data{at}"))
     cerebro.broker.setcash(cash)
     plugin.set_up(cerebro, resamples=True)
     if cerebro.signals:
@@ -68,7 +63,12 @@ def outcome(spec, prices):
     try:
         result, count = ours(spec, prices)
     except Exception as error:
-        return "does not run", f"{type(error).__name__}: {error}"[:200]
+        why = f"{type(error).__name__}: {error}"[:200]
+        for count in (1, 2):
+            with contextlib.suppress(Exception):
+                plain(spec, prices[:count], 100_000)
+                return "runs only in Cerebro", why
+        return "runs in neither", why
     try:
         theirs = plain(spec, prices[:count], result.costs.cash)
     except Exception as error:

@@ -73,16 +73,26 @@ class RecordingBroker(OwnTermsBroker):
         if self._is_capped:
             self.p.filler = self._fillable
 
+    # A resampled feed stands for its ticker. Its own bars would fill an order at a past open.
+    def buy(self, owner: Any, data: Any, *given: Any, **named: Any) -> bt.Order:
+        return super().buy(owner, _traded(data), *given, **named)
+
+    def sell(self, owner: Any, data: Any, *given: Any, **named: Any) -> bt.Order:
+        return super().sell(owner, _traded(data), *given, **named)
+
+    def getposition(self, data: Any) -> bt.Position:
+        return self.positions[_traded(data)]
+
+    def get_value(self, datas: Any = None, *given: Any, **named: Any) -> float:
+        return super().get_value(datas and list(map(_traded, datas)), *given, **named)
+
+    getvalue = get_value
+
     def submit(self, order: bt.Order, check: bool = True) -> bt.Order:
         if order.exectype == bt.Order.Historical and "ruled" not in order.info:
             raise InputError(
                 "The strategy sends a Historical order, which names its own fill price. "
                 "Use a market, limit or stop order."
-            )
-        if id(order.data) not in self.tickers:
-            raise InputError(
-                f"The strategy sends an order on {order.data._name}, whose slower bars would fill "
-                "it at an old price. Send it on the ticker's own feed, such as `self.data0`."
             )
         if self.waiting is None:
             self.placed.append(self.describe(order))
@@ -361,3 +371,7 @@ class RecordingBroker(OwnTermsBroker):
         if others + abs(after) * price > most * self._value:
             return f"would have held more than {most:g} times the account's equity"
         return None
+
+
+def _traded(feed: Any) -> Any:
+    return feed.data if feed._clone else feed

@@ -141,7 +141,7 @@ class BacktraderJob:
                     "is none yet. Use [-1] there, or decide in `next`."
                 ) from error
             raise remedy_for(error, plugin, len(cerebro.datas)) or error from None
-        except (AttributeError, IndexError, NameError) as error:
+        except (AttributeError, LookupError, NameError) as error:
             if remedy := remedy_for(error, plugin, len(cerebro.datas)):
                 raise remedy from None
             raise

@@ -93,8 +93,10 @@ class Pipeline:
         return row
 
     def _too_few_bars(self, market: Market, warm_up: int | None) -> NoTargets:
-        bars = int(market.has_bar.sum(axis=0).max())
-        who = market.tickers[0] if len(market.tickers) == 1 else "The longest ticker"
+        counts = market.has_bar.sum(axis=0)  # backtrader waits for every feed
+        bars = int(counts.max() if self.plugin.signals else counts[counts > 0].min())
+        which = "longest" if self.plugin.signals else "shortest"
+        who = market.tickers[0] if len(market.tickers) == 1 else f"The {which} ticker"
         warm_up = self.plugin.bars_needed(len(market.tickers)) if warm_up is None else warm_up
         if warm_up is None or warm_up + 2 <= bars:
             return NoTargets(

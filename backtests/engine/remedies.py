@@ -25,8 +25,10 @@ def remedy_for(error: Exception, plugin: Plugin, feeds: int) -> InputError | Non
             f"It reads more feeds than the {feeds} given. Add tickers, as in --ticker MSFT,IBM; or "
             "slower bars, with --also-interval 1wk."
         )
-    elif isinstance(error, AttributeError) and re.match(r"'Lines_.*(Feed|Clone)' object", said):
+    elif isinstance(error, AttributeError) and re.match(r"'Lines_LineSeries_DataSeries", said):
         cause = f"The prices have no column '{error.name}'. Give a --data file that has it."
+    elif isinstance(error, KeyError) and frames[-1][0].f_code.co_name == "getdatabyname":
+        cause = f"It wants a feed named {said}. Feeds are named by their tickers: add that one."
     elif (
         isinstance(error, NameError)
         and plugin.source

@@ -60,7 +60,7 @@ def setting(result: RunData) -> list[Fact]:
         Fact("Prices", f"{data.source}, {data.first} to {data.last}, {result.market.description}"),
         Fact("Window", f"{window.start} to {window.end}, {counted(window.bars, 'bar')}"),
         *terms(result.costs, bool((result.trades["side"] == "short").any()), is_levered),
-        *[Fact("Its own", f"{'; '.join(result.own_terms)}; the baselines have the terms above")]
+        *[Fact("Its own", f"{'; '.join(result.own_terms)}; the baselines have the same, as above")]
         * bool(result.own_terms),
         *[Fact("Its script", "; ".join(result.from_script))] * bool(result.from_script),
         *[Fact("Weights", "; ".join(result.sizing))] * bool(result.sizing),

@@ -40,7 +40,6 @@ from feeds.loading import load_market, on_the_clock_of
 from feeds.market import Market
 from feeds.options import for_each_name
 from signals.explanation import Explanation, explain_walk
-from strategies.core.plugins.script import WATCHERS
 
 MOST_EXPLAINED_TICKERS = 20
 
@@ -193,9 +192,7 @@ def beside_baselines(
         next_orders=orders_of(run.plan(), run.targets),
         rejected_orders=run.log.rejected.total() if run.log else 0,
         own_terms=run.log.own_terms if run.log else [],
-        from_script=[
-            str(one) for one in plugin.settings if one.taken and one.method not in WATCHERS
-        ],
+        from_script=[str(one) for one in plugin.settings if one.taken and one.matters],
         sizing=sizing_of(run),
         notes=notes_on(pipeline, run),
         origin=origin,

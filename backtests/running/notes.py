@@ -7,7 +7,6 @@ from backtests.engine.account import Account
 from backtests.engine.pipeline import Pipeline, Run
 from backtests.evidence.doubts import only_survivors
 from feeds.wording import some
-from strategies.core.plugins.script import WATCHERS
 from strategies.core.trading.book import CASH_FLOW, CLOSE, DELISTED, MARGIN_CALL, STILL_OPEN
 from strategies.core.trading.playbook import is_rebalanced, scaled_down
 
@@ -62,12 +61,10 @@ def _on_orders(pipeline: Pipeline, run: Run) -> list[str]:
     if run.log:
         for cause, count in run.log.rejected.items():
             notes.append(f"Rejected: {counted(count, 'order')} that {cause}.")
-    if left := [
-        one for one in pipeline.plugin.settings if not (one.taken or one.method in WATCHERS)
-    ]:
+    if left := [one.method for one in pipeline.plugin.settings if one.matters and not one.taken]:
         notes.append(
-            f"Not taken from the script: {some(map(str, left), 6)}. Use flags for what you need, "
-            "such as --cash, --commission-bps, --sizer and --param."
+            f"Not taken from the script, in whole or in part: {', '.join(dict.fromkeys(left))}. "
+            "Give what you need with flags, such as --cash, --commission-bps, --sizer and --param."
         )
     if account.equity.min() <= 0:
         day = account.window.index[int((account.equity <= 0).argmax())]

@@ -82,6 +82,10 @@ class Plugin:
         cerebro.p.stdstats = is_watched
         cerebro.p.cheat_on_open = self.strategy.next_open is not bt.Strategy.next_open
         names, feeds = vars(self.source.module()) if self.source else {}, list(cerebro.datas)
+        called = self.source.script.feed_names if self.source else []
+        if len(called) == len(feeds) == 1 and called[0]:  # of several, one could not tell which
+            feeds[0]._name = called[0]
+            cerebro.datasbyname[called[0]] = cerebro.datasbyname.pop(feeds[0].p.name)
         for setting in (one for one in self.settings if one.taken):
             method, (given, named) = setting.method, setting.values(names)
             if method == "Cerebro":

@@ -39,6 +39,12 @@ class Setting(NamedTuple):
     def __str__(self) -> str:
         return f"{self.method}({self.arguments})"
 
+    @property
+    def matters(self) -> bool:
+        """To the result, so that a run should say whether it was taken."""
+        is_bare = self.method == "addstrategy" and self.taken and "=" not in self.arguments
+        return not (is_bare or self.method in WATCHERS)
+
     def values(self, names: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         return eval(f"(lambda *given, **named: (given, named))({self.arguments})", names)
 
@@ -55,6 +61,7 @@ class Script:
         self.settings: list[Setting] = []
         self.cerebros: list[str] = []  # the globals that hold one, and those that hold its feeds
         self.feeds: list[str] = []
+        self.feed_names: list[Any] = []  # of each feed that it surely adds; None if it has none
         self.left_out: set[str] = set()  # the globals that come from its own backtest or prices
         if any(map(_makes_a_cerebro, ast.walk(tree))):
             self._top = _top_level(tree)
@@ -74,6 +81,9 @@ class Script:
             calls = list(_calls(body))
             fed = [ast.unparse(c.args[0]) for c, _ in calls if _name(c) == "adddata" and c.args]
             for call, is_sure in calls:
+                if _name(call) == "adddata" and is_sure:
+                    name = [*call.args[1:], *(word.value for word in call.keywords), None][0]
+                    self.feed_names.append(name.value if isinstance(name, ast.Constant) else None)
                 if _name(call) == "resampledata" and call.args:  # as a second feed, or not at all
                     is_sure &= ast.unparse(call.args[0]) in fed
                     call = ast.Call(call.func, [], [k for k in call.keywords if k.arg != "name"])

@@ -40,7 +40,7 @@ class EveryOrderType(bt.Strategy):
                 self.cancel(order)
             self.close()
         elif turn == 2:
-            self.buy_bracket(size=50, price=price, stopprice=price * 0.97, limitprice=price * 1.03)
+            self.buy_bracket(size=50, price=price, stopprice=price * 0.95, limitprice=price * 1.05)
         elif turn == 20:
             self.sell(size=120, exectype=bt.Order.Close)
         elif turn == 25:

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from backtests import InputError, LookAheadError
+from backtests import InputError, LookAheadError, backtest
 from backtests.core.settings import Settings
 from backtests.running.measuring import guarded_run
 from backtests.running.preparation import prepare
@@ -171,6 +171,55 @@ class SeesTheCloseAtTheOpen(SignalStrategy):
             super().next_open()
 
 
+class CancelsOnTodaysClose(bt.Strategy):
+    order = None
+
+    def start(self):
+        self.broker.set_checksubmit(False)
+
+    def next(self):
+        self.order = self.order_target_size(target=int(not self.position))
+
+    def next_open(self):
+        if self.order and self.order.isbuy() != (self.data > self.data.open):
+            self.cancel(self.order)
+
+
+class ReadsTodaysVolume(bt.Strategy):
+    def next_open(self):
+        self.order_target_size(target=int(self.data.volume.get()[0] < self.data.volume[-1]))
+
+
+class ReadsTheRangeOnATimer(bt.Strategy):
+    def start(self):
+        self.broker.set_coo(True)
+        self.add_timer(bt.timer.SESSION_START, cheat=True)
+
+    def notify_timer(self, *_):
+        self.order_target_size(target=int(self.data.high[0] > 1.01 * self.data.low[0]))
+
+
+class DividesByTodaysRange(bt.Strategy):
+    def next_open(self):
+        self.order_target_size(target=1 / (self.data.high[0] - self.data.low[0]))
+
+
+class ReadsAnIndicatorAhead(bt.Strategy):
+    def __init__(self):
+        self.size = bt.ind.TrueRange()
+
+    def next_open(self):
+        self.order_target_size(target=int(self.size[1] > self.size[0]))
+
+
+class ShiftsALine(bt.Strategy):
+    def __init__(self):
+        self.is_wild = abs(self.data.close(1) / self.data.close - 1) > 0.01
+
+    def next(self):
+        self.order_target_size(target=int(self.is_wild[0]))
+
+
 @pytest.mark.parametrize(
     ("cheat", "message"),
     [
@@ -187,6 +236,12 @@ class SeesTheCloseAtTheOpen(SignalStrategy):
         (FitsOnce, "its target"),
         (Rule(rule=peeks_on_mondays), "reads past the last bar"),
         (SeesTheCloseAtTheOpen, "its orders on"),
+        (CancelsOnTodaysClose, "reads at the open"),
+        (ReadsTodaysVolume, "reads at the open"),
+        (ReadsTheRangeOnATimer, "reads at the open"),
+        (DividesByTodaysRange, "at its open"),
+        (ReadsAnIndicatorAhead, "its orders on"),
+        (ShiftsALine, "its orders on"),
     ],
 )
 def test_a_cheating_class_is_caught(cheat, message):
@@ -250,6 +305,26 @@ class TwoDownDays(bt.Strategy):
         self.order_target_size(target=int(close[0] < close[-1] < close[-2] or close[-1] > 200))
 
 
+class LeavesAtTheEnd(TwoDownDays):
+    def next(self):
+        is_last = len(self) >= self.data.buflen() - 1
+        if is_last or self.data.datetime.date(1).month != self.data.datetime.date(0).month:
+            self.close()
+        else:
+            super().next()
+
+    def stop(self):
+        self.buy()
+
+
+class SizesAtTheOpen(bt.Strategy):
+    """backtrader would size it from the coming close, which it also logs."""
+
+    def next_open(self):
+        print(self.data.close[0])
+        self.order_target_percent(target=0.5 * (self.data.open[0] < self.data.close[-1]))
+
+
 class Float32(Logit):
     def decide(self, fitted, X):
         return fitted.predict_proba(X)[:, -1] + len(X) % 2 * 1e-7 - 0.5
@@ -268,10 +343,22 @@ class SkipsGaps(SignalStrategy):
     [
         *(pytest.param(Rule(rule=rule), id=name) for name, rule in HONEST_RULES.items()),
         *(Logit, AboveTheMedian, Categorical, Brackets, SkipsGaps, TwoDownDays, Float32),
+        *(LeavesAtTheEnd, SizesAtTheOpen),
     ],
 )
 def test_an_honest_plugin_passes(honest):
     assert len(run_guarded(honest).account.trades)
+
+
+def test_leaving_just_before_one_tickers_end_is_foresight():
+    class Escapes(bt.Strategy):
+        def next(self):
+            for feed in self.datas:
+                self.order_target_size(feed, target=int(len(feed) < feed.buflen() - 1))
+
+    bars = simulate_market(300).bars()
+    with pytest.raises(LookAheadError, match="the end of one ticker's bars"):
+        backtest(Escapes, {"A": bars, "B": bars[:200]}, quick=True)
 
 
 def test_a_label_that_turns_the_unknown_into_false_gets_the_fix():

@@ -93,10 +93,10 @@ def test_a_mistake_in_a_plugin_gets_a_short_message(cli, old, new, message):
 
 
 @pytest.mark.parametrize("path", ["signals.py", "feeds.py", "strategies/__init__.py"])
-def test_a_file_that_hides_our_package_is_named(path):
-    write(path, "")
-    outcome = in_new_process("-m", "backtests.run", "--strategy", "sma_cross", "--ticker", "MSFT")
-    assert outcome.returncode == 2 and str(Path(path)) in outcome.stderr
+def test_a_file_with_the_name_of_our_package_hides_nothing(path):
+    write(path, "raise ValueError('this is for the project itself')")
+    arguments = "--strategy", "sma_cross", "--ticker", "MSFT", "--quick"
+    assert "Total return" in in_new_process("-m", "backtests.run", *arguments).stdout
 
 
 @pytest.mark.parametrize("kind", ["rule", "setup", "model", "ranking", "universe", "backtrader"])
