@@ -19,7 +19,7 @@ import pandas as pd
 from calibration import share
 from calibration_cases import awkward_market
 from markdown_table import Row, show
-from patterns import planted_rule
+from patterns import lottery_stocks, planted_rule
 from speed import HEADLINE, timed
 
 from backtests import discover
@@ -39,6 +39,7 @@ NOISE = {  # the searched bars, the depth, and the number of markets
     "one ticker, long": (partial(awkward_market, 3500), 2, 150),
     "3 tickers": (partial(awkward_market, 1000, 3), 2, 100),
     "30 stocks": (partial(simulate_stocks, 600, 30), 2, 100),
+    "30 stocks, 10 with rare leaps": (partial(lottery_stocks, 600, 30), 2, 100),
 }
 PLANTED_T, PLANTED_BARS, PLANTED_MARKETS = 6, 3500, 50
 NEAR_COPY = 0.75  # the correlation of the two rules' holdings

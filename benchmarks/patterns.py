@@ -62,6 +62,13 @@ def planted_rule(t: float, bars: int, searched: int, seed: int = 0) -> tuple[Mar
     return market, sides
 
 
+def lottery_stocks(bars: int, tickers: int, seed: int = 0) -> Market:
+    """No edge: a third of them leap 25% on one bar in a hundred, and give it back in between."""
+    noise = simulate_market(bars, tickers, seed=seed, volatility=VOLATILITY)
+    leaps = np.random.default_rng([seed, 18]).random(noise.close.shape) < 0.01
+    return _with(noise, np.log1p(0.25 * (leaps - 0.01)) * (np.arange(tickers) % 3 == 0))
+
+
 def _with(noise: Market, expected: np.ndarray) -> Market:
     growth = np.exp(np.cumsum(expected, axis=0) - expected)  # each is earned in the next session
     opens, closes = noise.open * np.vstack([growth[:1], growth[:-1]]), noise.close * growth

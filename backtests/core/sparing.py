@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-_real_open = io.open
+_real_open, _real_emit = io.open, logging.FileHandler.emit
 _local = threading.local()
 
 
@@ -43,17 +43,21 @@ def _open(file: Any, mode: str = "r", *given: Any, **named: Any) -> Any:
     return _real_open(copies.place_of(file, mode) if copies else file, mode, *given, **named)
 
 
+def _emit(handler: logging.FileHandler, record: logging.LogRecord) -> None:
+    if not getattr(_local, "copies", None):
+        _real_emit(handler, record)
+
+
 @contextmanager
 def files_spared() -> Iterator[None]:
     """Python has no hook that can redirect a file, so `open` itself is replaced for the block."""
     with ExitStack() as cleanup:
-        for module in (builtins, io):
-            cleanup.callback(setattr, module, "open", module.open)
-            module.open = _open  # type: ignore[attr-defined]
-        cleanup.callback(setattr, _local, "copies", None)
-        _local.copies = _Copies(cleanup)
-        cleanup.callback(setattr, logging.FileHandler, "emit", emit := logging.FileHandler.emit)
-        logging.FileHandler.emit = lambda *both: (
-            None if _local.__dict__.get("copies") else emit(*both)
-        )  # type: ignore[method-assign,assignment]
+        for owner, name, stand_in in (
+            (builtins, "open", _open),
+            (io, "open", _open),
+            (logging.FileHandler, "emit", _emit),
+            (_local, "copies", _Copies(cleanup)),
+        ):
+            cleanup.callback(setattr, owner, name, getattr(owner, name, None))
+            setattr(owner, name, stand_in)
         yield

@@ -20,7 +20,6 @@ from backtests.core.document import (
     Section,
 )
 from backtests.core.text import counted, gain, number, p_value, percent, subject, whole
-from backtests.evidence.luck import SIGNIFICANCE
 from backtests.report import figures, run
 from backtests.report.tables import figure_cell, shown, table_of
 from backtests.search.discovery.records import DiscoveryRecord, MinedRule
@@ -61,15 +60,18 @@ def _heading(found: DiscoveryRecord) -> str:
     return "The best rules" if found.survivors else "The best impostors: do not trade these"
 
 
+def _verdict(rule: MinedRule) -> str:
+    return (rule.verdict + f" ({', '.join(rule.doubts)})" * bool(rule.doubts)).replace("_", " ")
+
+
 def _rule_facts(place: int, rule: MinedRule) -> list[Fact]:
     held, random = rule.holdout, rule.holdout.random_purchase
-    chance = "no evidence" if rule.p_adjusted > SIGNIFICANCE else "survives"
     return [
         Fact(f"Rule {place}", rule.text),
         Fact(
             "  Search",
-            f"p = {rule.p_adjusted:.2g}, {chance}; {percent(rule.mean_gain, True, 2)} a trade "
-            f"beyond the market, in {counted(rule.trades, 'trade')}",
+            f"p = {rule.p_adjusted:.2g}, {_verdict(rule)}; "
+            f"{percent(rule.mean_gain, True, 2)} a trade beyond the market, in {counted(rule.trades, 'trade')}",
         ),
         Fact(
             "  Holdout",
@@ -86,7 +88,8 @@ def _page(found: DiscoveryRecord, facts: list[Fact], notes: list[str]) -> Iterat
         return lambda rule: figure_cell(figure(rule.holdout), form)
 
     columns = {
-        "Rule": lambda rule: Cell(rule.text, strong=rule.p_adjusted <= SIGNIFICANCE),
+        "Rule": lambda rule: Cell(rule.text, strong=rule.verdict == "edge"),
+        "Verdict": lambda rule: Cell(_verdict(rule)),
         "Adjusted p": shown("p_adjusted", p_value),
         "t": shown("score", partial(number, digits=1)),
         "Trades": shown("trades", whole),

@@ -3,9 +3,9 @@
 import math
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from functools import cache
 from math import comb
 from pathlib import Path
 from typing import Any
@@ -16,47 +16,50 @@ import pandas as pd
 import feeds
 from backtests.core.errors import InputError
 from backtests.core.progress import SILENT, Progress, hushed
-from backtests.core.records import Doubt, Luck, Origin, Verdict
+from backtests.core.records import Origin
 from backtests.core.settings import AccountSettings, DiscoverySettings
-from backtests.core.text import counted, percent, stamp
+from backtests.core.text import counted, stamp
 from backtests.engine.account import Account
 from backtests.engine.engine import buy_and_hold
 from backtests.engine.metrics import metrics_of
 from backtests.engine.pipeline import Pipeline
 from backtests.engine.window import Terms, Window
-from backtests.evidence.doubts import DoubtChecks
-from backtests.evidence.gain import gains_of
 from backtests.evidence.guard import guard
-from backtests.evidence.luck import SIGNIFICANCE, LuckTest
+from backtests.evidence.luck import SIGNIFICANCE
 from backtests.evidence.random_purchase import random_purchases
 from backtests.running.measuring import charges_of, data_of, period_of
 from backtests.running.origin import origin_of, versions
 from backtests.running.preparation import market_for, start_for, terms_for
 from backtests.search.checkpoints import ResumingWorkers, resuming_workers
 from backtests.search.discovery.chance import Chance, best_scores, chance_of
+from backtests.search.discovery.judging import (
+    BEST_FIRST,
+    HeldSearch,
+    distinct,
+    judged,
+    verdict_text,
+)
 from backtests.search.discovery.mining import HORIZONS, Finalist, Mine, Miner
 from backtests.search.discovery.records import DiscoveryRecord, Holdout, MinedRule
 from backtests.search.discovery.rule_files import rule_files
 from backtests.store.tries import configuration_of, remember, tried_on
 from backtests.workers import Workers
 from feeds.market import Market
-from signals.features.others import own_columns
+from signals.features.catalogue import CATALOGUE
+from signals.features.others import CALENDAR, own_columns
 from signals.mining.rules.model import in_words
 from signals.mining.rules.screen import MOST_DEPTH
 from signals.model import Model
-from signals.models.labels import CROWD
 from strategies.core.plugins.discovery import load_plugin, plugin_of, read_source
 from strategies.core.plugins.source import Source
+from strategies.core.trading.inputs import holdable
 
-LISTED = 10
 MOST_WORK = 30_000_000_000  # sets of features times rows, in one search
 _HOLDOUT_SHARE = 0.3
 _LEAST_BARS, _LEAST_HOLDOUT_BARS = 250, 20
 _SECONDS_A_CELL, _LONG_SECONDS = 2e-9, 30
-_ALIKE, _NEAR_COPY = 0.5, 0.75  # correlations of two rules' holdings
-_FOUR_IN_FIVE, _USUAL_SHARE = 0.842, 0.1
+_LEAST_SCORE, _FOUR_IN_FIVE, _USUAL_SHARE = 1.645, 0.842, 0.1
 _RANDOM_RUNS = 1000
-_COMPARED_CELLS = 200_000
 
 
 def discover_rules(
@@ -86,58 +89,63 @@ def discover_rules(
     workers = resuming_workers(workers, market, terms, lambda: asked, files, progress)
     real = best_scores(finalists, settings.depth)
 
-    def chance(held: bool = False) -> Chance:
+    @cache
+    def chance(held: bool) -> Chance:
         return chance_of(real, miner, seen, settings.seed, settings.reruns, workers, progress, held)
 
-    luck = chance()
-    listed = _distinct(mine, finalists, luck)
-    sources = rule_files(listed, mine, names)
-    params = {"depth": settings.depth, "searched_to": stamp(seen.index[-1])}
+    luck, window = chance(False), Window(seen, start, terms)
+    listed = distinct(mine, finalists, luck)
+    params = {
+        "depth": settings.depth,
+        "seed": settings.seed,
+        **period_of(window).model_dump(include={"start", "end"}),
+    }
     origin = _origin(data, settings, own)
     tried = {configuration_of({"strategy": "discover", "origin": origin, "params": params})}
     others = sum(name == "discover" for name, _ in tried_on(market.sha256) - tried)
     remember(market.sha256, tried.copy)
 
-    survivors = sum(luck.p_of(one.rule) <= SIGNIFICANCE for one in listed)
-    with (
-        _loaded(sources, len(listed), terms) as pipelines,
-        progress.task("Trading the holdout"),
-        hushed(),
-    ):
-        holdouts = [_holdout(one(market).account, settings.seed) for one in pipelines]
-        doubts = {}
-        if survivors:
-            best = listed[0]
-            held_test = _HeldSearch(
-                pipelines[0], settings.seed, p_value=lambda: chance(True).p_of(best.rule)
-            )
-            doubts = _doubts(pipelines[0], mine, luck.p_of(best.rule), held_test, others)
-    needed = luck.usual[min(1, settings.depth - 1)] + np.quantile(luck.leads, 1 - SIGNIFICANCE)
-    detectable = (needed + _FOUR_IN_FIVE) * mine.noise(_USUAL_SHARE)
-    rules = [
-        MinedRule(
+    def tried_out(one: Finalist, pipeline: Pipeline) -> tuple[MinedRule, Finalist, list[str]]:
+        held = HeldSearch(pipeline, settings.seed, p_value=lambda: chance(True).p_of(one.rule))
+        with hushed():
+            verdict, doubts = judged(held, pipeline, mine, luck.p_of(one.rule), others)
+            holdout = _holdout(pipeline(market).account, settings.seed)
+        rule = MinedRule(
             text=in_words(one.rule),
             features=[condition.feature for condition in one.rule.conditions],
             side="long" if one.rule.side > 0 else "short",
             horizon=one.rule.horizon,
             p_adjusted=luck.p_of(one.rule),
+            verdict=verdict,
+            doubts=list(doubts),
             score=one.rule.score,
             lead=luck.lead_of(one.rule),
             trades=one.trades,
             mean_gain=one.gain,
             holdout=holdout,
-            file=file,
+            file="",
         )
-        for one, holdout, file in zip(listed, holdouts, sources, strict=False)
-    ]
-    verdict, text = _verdict(mine.rules_searched, rules, survivors, doubts, detectable)
-    window = Window(seen, start, terms)
+        return rule, one, list(doubts.values())
+
+    with (
+        _loaded(rule_files(listed, mine, names), len(listed), terms) as pipelines,
+        progress.task("Trading the best rules"),
+    ):
+        outcomes = sorted(
+            map(tried_out, listed, pipelines), key=lambda one: BEST_FIRST.index(one[0].verdict)
+        )
+    sources = rule_files([one for _, one, _ in outcomes], mine, names)
+    rules = [one[0].updated(file=file) for one, file in zip(outcomes, sources, strict=False)]
+    needed = luck.usual[min(1, settings.depth - 1)] + np.quantile(luck.leads, 1 - SIGNIFICANCE)
+    # Where costs leave luck nothing, a real gain must still stand out from its own noise.
+    needed = max(needed, _LEAST_SCORE)
+    detectable = (needed + _FOUR_IN_FIVE) * mine.noise(_USUAL_SHARE)
     record = DiscoveryRecord(
-        verdict=verdict,
-        verdict_text=text,
-        doubts=list(doubts),
+        verdict=rules[0].verdict,
+        verdict_text=verdict_text(mine.rules_searched, rules, outcomes[0][2], detectable),
+        doubts=rules[0].doubts,
         rules_searched=mine.rules_searched,
-        survivors=survivors,
+        survivors=sum(rule.p_adjusted <= SIGNIFICANCE for rule in rules),
         rules=rules,
         features=len(mine.stepped),
         deep_features=mine.deep if settings.depth == MOST_DEPTH else 0,
@@ -150,7 +158,7 @@ def discover_rules(
         versions=versions(),
         data=data_of(market),
         window=period_of(window),
-        notes=_notes(market, others),
+        notes=_notes(mine, others),
         origin=origin,
         run_command=_run_command(data, settings, rules[0].file),
         sources=sources,
@@ -182,13 +190,17 @@ def _guarded(own: Source, market: Market) -> list[str]:
     pipeline = Pipeline(plugin_of(signal), terms_for(DiscoverySettings()))
     guard(pipeline, market, run := pipeline(market, keep_walks=True))
     walks = run.targets.walks.values() if run.targets else ()
-    return list(dict.fromkeys(name for walk in walks for name in walk.features))
+    names = list(dict.fromkeys(name for walk in walks for name in walk.features))
+    for name in set(names) & {*CATALOGUE, *CALENDAR}:
+        raise InputError(f"There is a feature '{name}' already. Give yours another name.")
+    return names
 
 
 def _searched_part(market: Market, settings: DiscoverySettings) -> tuple[Market, int]:
     """The bars before the holdout, which starts with a day; and the first row that is scored."""
     first, index = start_for(settings), market.index
     start = 0 if first is None else int(index.searchsorted(first))
+    start = max(start, int(holdable(market).any(axis=1).argmax()))
     day = index[min(start + round((len(index) - start) * (1 - _HOLDOUT_SHARE)), len(index) - 1)]
     if settings.holdout is not None:
         day = feeds.parse_date(settings.holdout, "--holdout")
@@ -226,35 +238,6 @@ def _check_size(
         )
 
 
-def _distinct(mine: Mine, finalists: list[Finalist], luck: Chance) -> list[Finalist]:
-    """The best first. A short rule stands for its near copies, unless it is clearly worse."""
-    ranked = sorted(finalists, key=lambda one: -luck.lead_of(one.rule))
-    step = mine.counted.size // _COMPARED_CELLS | 1
-    holdings = np.array(
-        [one.rule.side * mine.held(one.rule).ravel()[::step] for one in ranked], np.float32
-    )
-    with np.errstate(all="ignore"):
-        alike = np.nan_to_num(np.atleast_2d(np.corrcoef(holdings, dtype=np.float32)))
-    listed, left = [], list(range(len(ranked)))
-    while left and len(listed) < LISTED:
-        leader = ranked[best := left[0]].rule
-        copies = [
-            at
-            for at in left
-            if at == best
-            or (
-                alike[best, at] >= _NEAR_COPY
-                and ranked[at].rule.score >= leader.score - 1
-                and luck.p_of(ranked[at].rule) <= max(luck.p_of(leader), SIGNIFICANCE)
-            )
-        ]
-        listed.append(
-            ranked[shortest := min(copies, key=lambda at: len(ranked[at].rule.conditions))]
-        )
-        left = [at for at in left[1:] if max(alike[best, at], alike[shortest, at]) < _ALIKE]
-    return sorted(listed, key=lambda one: luck.p_of(one.rule))
-
-
 @contextmanager
 def _loaded(sources: dict[str, str], count: int, terms: Terms) -> Iterator[list[Pipeline]]:
     """The first `count` files, as a user would run them."""
@@ -280,68 +263,10 @@ def _holdout(account: Account, seed: int) -> Holdout:
     )
 
 
-@dataclass(frozen=True)
-class _HeldSearch(LuckTest):
-    """For the doubt about survivors, it is the whole search that must pass the held mirror."""
-
-    p_value: Callable[[], float] = lambda: 1.0
-
-    def __call__(self, account: Account, held: bool = False) -> Luck:
-        return Luck(p_value=self.p_value())
-
-
-def _doubts(
-    pipeline: Pipeline, mine: Mine, p_value: float, test: LuckTest, others: int
-) -> dict[Doubt, str]:
-    """Of the best rule on the searched bars, whose p has allowed for its being mined there."""
-    signal = pipeline.plugin.signal.model_copy(update={"known_from": None})
-    start = mine.market.index[mine.miner.start]
-    pipeline = replace(pipeline, plugin=replace(pipeline.plugin, signal=signal), start=start)
-    account = pipeline(mine.market).account
-    score, costs = gains_of(account).score, account.trading_costs.sum() / account.window.years
-    gain = score.selection + score.timing
-    luck = Luck(p_value=p_value, gain=gain, cost_drag=costs, rerun_statistics=[0.0])
-    doubts = DoubtChecks(account, pipeline, luck, test, others).doubts()
-    if "searched" in doubts:
-        doubts["searched"] = (
-            f"This data was searched with {counted(others, 'other setting')}, and allowing for "
-            f"that p = {min(p_value * (others + 1), 1):.2g}: raise --reruns, or test it forward."
-        )
-    return doubts
-
-
-def _verdict(
-    searched: int,
-    rules: list[MinedRule],
-    survivors: int,
-    doubts: dict[Doubt, str],
-    detectable: float,
-) -> tuple[Verdict, str]:
-    best, lead = rules[0], f"Of {searched:,} rules searched,"
-    if not survivors:
-        return "no_evidence", (
-            f"{lead} none survives: luck explains them all. The best looks good, with "
-            f"{percent(best.mean_gain, True, 2)} a trade over {best.trades:,} trades (t = "
-            f"{best.score:.1f}), but {best.p_adjusted:.0%} of markets with nothing to find gave "
-            "one "
-            f"as good. A rule that is held a tenth of the time would have been found if it gained "
-            f"{percent(detectable, digits=2)} a bar beyond its costs."
-        )
-    how_many = f"{survivors}{' or more' * (survivors == LISTED)} survive{'s' * (survivors == 1)}"
-    later, rank = best.holdout.metrics.total_return, best.holdout.random_purchase.percentile
-    beaten = "" if rank is None else f", and beat {rank:.0%} of random purchases"
-    sentences = [
-        f"{lead} {how_many}: luck seldom does as well (p = {best.p_adjusted:.2g} for the best).",
-        *doubts.values(),
-        f"On the holdout it returned {percent(later, True)} after costs{beaten}.",
-    ]
-    return "unproven" if doubts else "edge", " ".join(sentences)
-
-
-def _notes(market: Market, others: int) -> list[str]:
+def _notes(mine: Mine, others: int) -> list[str]:
     crowd = "Among so many tickers it looks for those that beat the others, not for market timing."
     again = f"This data was searched with {counted(others, 'other setting')} before."
-    return [*[crowd] * (len(market.tickers) >= CROWD), *[again] * bool(others)]
+    return [*[crowd] * mine.is_crowd, *[again] * bool(others)]
 
 
 def _origin(data: Any, settings: DiscoverySettings, own: Source | None) -> Origin:

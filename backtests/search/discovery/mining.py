@@ -30,6 +30,8 @@ from signals.mining.rules.screen import (
 )
 from signals.models.labels import CROWD
 from strategies.core.plugins.source import Source
+from strategies.core.trading.book import NEVER
+from strategies.core.trading.inputs import holdable
 
 HORIZONS = (1, 5, 21)
 FINALISTS = 25  # of each length and horizon
@@ -62,6 +64,17 @@ class Miner:
     def __call__(self, market: Market) -> "Mine":
         return Mine(self, market)
 
+    def counted(self, market: Market) -> np.ndarray:
+        """Dates x tickers: the closes at which a rule is asked."""
+        counted = market.has_bar & holdable(market)
+        counted[: self.start] = counted[-2:] = False
+        return counted
+
+    def is_crowd(self, market: Market) -> bool:
+        """Whether a usual date has enough tickers to be set against one another."""
+        counts = self.counted(market).sum(axis=1)
+        return bool(counts.any() and np.median(counts[counts > 0]) >= CROWD)
+
     def candidates(self, market: Market, own: list[str]) -> list[tuple[str, bool]]:
         """Features, and whether each is ranked, in the order in which a deep search takes them."""
         outside = []
@@ -77,7 +90,7 @@ class Miner:
             + ["weekday", "day_of_month"] * (bar.length <= DAY)
             + ["month"]
         )
-        if len(market.tickers) < CROWD:
+        if not self.is_crowd(market):
             rest = [name for name in features.NAMES if not name.startswith(_OF_THE_MARKET)]
             return [
                 (name, False)
@@ -93,7 +106,7 @@ class Miner:
 
     def deep(self, market: Market, rows: int, count: int) -> int:
         """How many of `count` features a rule of three conditions can draw on."""
-        most = _DEEP_WORK if len(market.tickers) < CROWD else _CROWD_DEEP_WORK
+        most = _CROWD_DEEP_WORK if self.is_crowd(market) else _DEEP_WORK
         affordable = [size for size in range(count + 1) if comb(size, 3) * rows <= most]
         return min(max(*affordable, _LEAST_DEEP), count)
 
@@ -103,11 +116,9 @@ class Mine:
 
     def __init__(self, miner: Miner, market: Market) -> None:
         self.miner, self.market, self.window = miner, market, Window(market, 0, miner.terms)
-        self.counted = (
-            market.has_bar.copy() if market.members is None else market.has_bar & market.members
-        )
-        self.counted[: miner.start] = self.counted[-2:] = False
-        self.stepped = {(one.conditions[0][:2]): one for one in self._stepped() if one.conditions}
+        self.counted, self.is_crowd = miner.counted(market), miner.is_crowd(market)
+        self.stepped = list(self._stepped())
+        self._steps = {one: part.steps for part in self.stepped for one in part.conditions}
         rows = int(self.counted.sum())
         self.deep = miner.deep(market, rows, len(self.stepped))
         self._sets = feature_sets(len(self.stepped), miner.depth, self.deep)
@@ -130,31 +141,46 @@ class Mine:
                             if is_rank
                             else table
                         )
-                        steps, conditions = stepped(name, table.to_numpy(), self.counted, is_rank)
-                        yield Stepped(np.ascontiguousarray((steps * self.counted).T), conditions)
+                        for steps, ones in stepped(name, table.to_numpy(), self.counted, is_rank):
+                            yield Stepped(np.ascontiguousarray((steps * self.counted).T), ones)
+
+    @cached_property
+    def _next_opens(self) -> np.ndarray:
+        """Dates x tickers: the row of the first open after each close, or the number of rows."""
+        opens = self.window.tape.open
+        rows = np.where(np.isnan(opens), len(opens), np.arange(len(opens))[:, None])
+        later = np.minimum.accumulate(rows[:0:-1])[::-1]
+        return np.vstack([later, np.full(opens.shape[1], len(opens))]).astype(np.int32)
 
     @cached_property
     def _returns(self) -> tuple[np.ndarray, np.ndarray]:
-        """From the next open to the one after, beyond the market's; and one over its usual size.
+        """From the next row's open to the next open, beyond the market's; and one over its size.
 
         In a crowd the market is taken out date by date, and otherwise only its mean return is.
         """
         tape, usual = self.window.tape, Returns.of(self.window)
-        opens = np.where(np.isnan(tape.open), tape.mark, tape.open)
-        known = np.r_[opens[1:-1] > 0, np.zeros((2, opens.shape[1]), bool)]
-        known[: self.miner.start] = False
-        moves = np.zeros(opens.shape)
-        np.divide(opens[2:] - opens[1:-1], opens[1:-1], out=moves[:-2], where=known[:-2])
-        market = Returns(moves, known, self.counted).average(moves)
-        past, betas = usual.values, usual.betas()
-        if opens.shape[1] >= CROWD:
+        ends = np.vstack([self._next_opens[1:], self._next_opens[-1:]])
+        # A ticker whose prices end is sold at its last close.
+        prices = np.vstack([tape.open, np.where(tape.delisted_at == NEVER, np.nan, tape.mark[-1])])
+        moves = np.take_along_axis(prices, ends, 0) / prices[1:] - 1
+        moves[: self.miner.start] = moves[-2:] = np.nan
+        known, rows = ~np.isnan(moves), np.arange(len(moves))[:, None]
+        moves[~known] = 0.0
+        whole = self.counted & known & (ends == rows + 2)
+        market, past, betas = (
+            Returns(moves, known, whole).average(moves),
+            usual.values,
+            usual.betas(),
+        )
+        if self.is_crowd:
             past = past - usual.known * np.outer(usual.average(past), betas)
+            level = np.r_[0.0, market.cumsum()]
+            moves -= known * betas * (level[ends - 1] - level[rows])
         else:
-            market = np.full(len(market), market[self.counted.any(axis=1)].mean())
-        moves -= known * np.outer(market, betas)
+            moves -= known * betas * moves[known & self.counted].mean()
         mean = np.square(past).sum() / max(usual.known.sum(), 1) or 1.0
         squares = np.where(usual.known, np.square(past), np.nan)
-        recent = pd.DataFrame(np.r_[np.full((1, opens.shape[1]), mean), squares])
+        recent = pd.DataFrame(np.r_[np.full((1, moves.shape[1]), mean), squares])
         recent = recent.ewm(alpha=1 - _DECAY, adjust=False, ignore_na=True).mean().to_numpy()
         scale = 1 / np.sqrt(np.maximum(recent, _CALMEST**2 * mean))
         return np.ascontiguousarray(moves.T), np.ascontiguousarray(scale.T)
@@ -162,18 +188,26 @@ class Mine:
     @cached_property
     def gains(self) -> np.ndarray:
         """In units of each ticker's recent volatility, without any mean that this leaves."""
-        moves, scale = self._returns
-        gains, counted = np.clip(moves * scale, -MOST_GAIN, MOST_GAIN), self.counted.T
-        return gains - (moves != 0) * (gains[counted].sum() / max((moves[counted] != 0).sum(), 1))
+        return self._centred(self._returns[0] * self._returns[1])
+
+    def _centred(self, gains: np.ndarray) -> np.ndarray:
+        is_move, counted = self._returns[0] != 0, self.counted.T
+        return gains - is_move * (gains[counted].sum() / max(is_move[counted].sum(), 1))
 
     @cached_property
     def cells(self) -> SteppedRows:
+        """Clipped, so that the finalists do not rest on a few wild bars.
+
+        Their own scores are not: without its rare leaps, a lottery stock would seem to fall.
+        """
         counted, ahead = self.counted.T, []
+        gains = self._centred(np.clip(self.gains, -MOST_GAIN, MOST_GAIN)).T
         for bars in HORIZONS:
-            padded = np.pad(self.gains.T, ((0, bars - 1), (0, 0)))
-            ahead.append(total(padded, bars)[bars - 1 :].T[counted].astype(np.float32))
-        steps = np.array([one.steps[counted] for one in self.stepped.values()], np.uint8)
-        conditions = [one.conditions for one in self.stepped.values()]
+            sums = total(np.pad(gains, ((0, bars - 1), (0, 0))), bars)[bars - 1 :]
+            sums = np.take_along_axis(sums, self._next_opens - 1, 0)
+            ahead.append(sums.T[counted].astype(np.float32))
+        steps = np.array([one.steps[counted] for one in self.stepped], np.uint8)
+        conditions = [one.conditions for one in self.stepped]
         cost = self._round_trip * self._returns[1][counted].mean()
         return SteppedRows(
             steps.reshape(-1, len(ahead[0])), conditions, np.transpose(ahead), HORIZONS, cost
@@ -192,9 +226,15 @@ class Mine:
         """Whether a ticker is held from the open after each close."""
         fires = np.ones(self.counted.T.shape, bool)
         for one in rule.conditions:
-            steps = self.stepped[one[:2]].steps
+            steps = self._steps[one]
             fires &= steps - np.uint8(one.first) <= one.last - one.first  # unsigned, so it wraps
-        return _held(fires, rule.horizon)
+        return _held(fires, *self._calendar, rule.horizon)
+
+    @cached_property
+    def _calendar(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that count towards a hold, as in the rule's file; and those that allow one."""
+        has_bar, allowed = self.market.has_bar | self.is_crowd, holdable(self.market)
+        return np.ascontiguousarray(has_bar.T), np.ascontiguousarray(allowed.T)
 
     def traded(self, rule: Found) -> Finalist | None:
         """None if it has too few separate occasions. Tickers on one date count as one trial."""
@@ -204,6 +244,7 @@ class Mine:
         )
         if occasions < LEAST_OCCASIONS:
             return None
+        score = score if gain > 0 else min(score, 0.0)  # calm bars count more, but earn no more
         return Finalist(rule._replace(score=score), trades, gain / trades, most)
 
     def finalists(self, keep: int = FINALISTS) -> list[Finalist]:
@@ -216,11 +257,13 @@ class Mine:
 
 
 @compiled
-def _held(fires: np.ndarray, bars: int) -> np.ndarray:
-    for ticker in range(len(fires) if bars > 1 else 0):
+def _held(fires: np.ndarray, passes: np.ndarray, allowed: np.ndarray, bars: int) -> np.ndarray:
+    for ticker in range(len(fires)):
         left = 0
         for row in range(fires.shape[1]):
-            left = bars if fires[ticker, row] else left - 1
+            left = (bars if fires[ticker, row] else left - passes[ticker, row]) * allowed[
+                ticker, row
+            ]
             fires[ticker, row] = left > 0
     return fires
 

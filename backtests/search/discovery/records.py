@@ -34,6 +34,8 @@ class MinedRule(Record):
     side: str
     horizon: int
     p_adjusted: float  # how often a mirror's best rule led by as much
+    verdict: Verdict
+    doubts: list[Doubt]
     score: float  # a t-statistic, after costs
     lead: float  # over the usual best score of its length
     trades: int

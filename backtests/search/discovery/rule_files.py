@@ -10,7 +10,6 @@ from backtests.search.discovery.mining import Finalist, Mine
 from signals.mining.rules.conditions import Condition
 from signals.mining.rules.model import in_words
 from signals.mining.rules.screen import Found
-from signals.models.labels import CROWD
 
 _RULE = '''\
 from datetime import date
@@ -22,7 +21,7 @@ class Rule({base}):
     """{words}."""
 
     known_from: date = date({day.year}, {day.month}, {day.day})  # the last day that was searched
-    hold: int = {hold}
+    hold: PositiveInt = {hold}
 
     def entries(self, {prices}):
         f = features.of({prices}, {features})
@@ -41,7 +40,7 @@ class Strategy(SignalStrategy):
 
 def rule_files(rules: Sequence[Finalist], mine: Mine, own_names: Collection[str]) -> dict[str, str]:
     """By path: each rule, and then a copy of the user's features and of what they import."""
-    last, is_crowd = mine.market.index[-1].date(), len(mine.market.tickers) >= CROWD
+    last, is_crowd = mine.market.index[-1].date(), mine.is_crowd
     # Named for its content, so that Python cannot take one discovery's copy for another's.
     source, files = mine.miner.own, {}
     module = f"features_{source.sha256[:8]}" if source else None
@@ -60,9 +59,11 @@ def rule_files(rules: Sequence[Finalist], mine: Mine, own_names: Collection[str]
 def _rule_file(rule: Found, known_from: date, slots: int | None, own: str | None) -> str:
     """With `slots` it is for a crowd of tickers, and sees them all. `own` is a module's name."""
     base, prices = ("UniverseSetup", "panel") if slots else ("Setup", "bars")
-    imports = [f"from {own} import features as own"] * bool(own) + [
-        f"from signals import {base}, features"
-    ]
+    imports = (
+        ["from pydantic import PositiveInt", ""]
+        + [f"from {own} import features as own"] * bool(own)
+        + [f"from signals import {base}, features"]
+    )
     imports += ["from strategies import SignalStrategy, Trading"] * bool(slots)
     names = _quoted(list(dict.fromkeys(one.feature for one in rule.conditions)))
     tests = "\n            & ".join(f"({_test(one)})" for one in rule.conditions)

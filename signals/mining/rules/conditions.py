@@ -1,7 +1,7 @@
 """A feature cut into a few steps, and the conditions that can be put on it."""
 
 import calendar
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from signals.features.others import describe_other
 QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 MOST_STEPS = 13  # the months, and step 0, which is for NaN
 _SAMPLED = 20_000
-_NAMED_STEPS = {"weekday": calendar.day_name, "month": calendar.month_name}
+_NAMED_STEPS: dict[str, Any] = {"weekday": calendar.day_name, "month": calendar.month_name}
 _FIXED_EDGES = {"day_of_month": (5, 15, 25)}
 
 
@@ -42,14 +42,24 @@ class Stepped(NamedTuple):
     conditions: list[Condition]
 
 
-def stepped(name: str, values: np.ndarray, counted: np.ndarray, is_rank: bool = False) -> Stepped:
-    """Thresholds are round numbers near the quantiles of the `counted` values."""
+def stepped(
+    name: str, values: np.ndarray, counted: np.ndarray, is_rank: bool = False
+) -> list[Stepped]:
+    """Thresholds are round numbers near the quantiles of the `counted` values.
+
+    A fact of the calendar has a step for each value, so 24 hours come in two parts.
+    """
     known = values[counted & np.isfinite(values)]
     if name in _NAMED_STEPS or name == "hour":
-        edges = np.unique(known)[: MOST_STEPS - 1]
-        steps = _steps(values, edges[:-1]) * np.isin(values, edges)
-        each = (Condition(name, False, "==", float(at), n, n) for n, at in enumerate(edges, 1))
-        return Stepped(steps, list(each) if len(edges) > 1 else [])
+        levels, most = np.unique(known), MOST_STEPS - 1
+        return [
+            Stepped(
+                _steps(values, part[:-1]) * np.isin(values, part),
+                [Condition(name, False, "==", float(at), n, n) for n, at in enumerate(part, 1)],
+            )
+            for part in np.split(levels, range(most, len(levels), most))
+            if len(levels) > 1
+        ]
     edges = np.array(QUANTILES if is_rank else _FIXED_EDGES.get(name) or _round_quantiles(known))
     sample, conditions = known[:: len(known) // _SAMPLED + 1], []
     for step, edge in enumerate(edges.tolist(), 1):
@@ -58,7 +68,7 @@ def stepped(name: str, values: np.ndarray, counted: np.ndarray, is_rank: bool = 
             conditions.append(Condition(name, is_rank, "<=", edge, 1, step))
         if 0.38 < below < 1:
             conditions.append(Condition(name, is_rank, ">", edge, step + 1, len(edges) + 1))
-    return Stepped(_steps(values, edges), conditions)
+    return [Stepped(_steps(values, edges), conditions)] * bool(conditions)
 
 
 def _round_quantiles(known: np.ndarray) -> list[float]:

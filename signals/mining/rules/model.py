@@ -73,9 +73,8 @@ class RuleMiner(ForwardModel):
         gains, most = y.to_numpy(float), MOST_GAIN * self.horizon**0.5
         gains = np.clip(gains - np.median(gains), -most, most)
         every = np.ones(len(X), bool)
-        steps, conditions = zip(
-            *(stepped(str(n), X[n].to_numpy(float), every) for n in X), strict=True
-        )
+        parts = [one for n in X for one in stepped(str(n), X[n].to_numpy(float), every)]
+        steps, conditions = [one.steps for one in parts], [one.conditions for one in parts]
         cells = SteppedRows(
             np.array(steps), conditions, (gains - gains.mean())[:, None], (self.horizon,)
         )

@@ -241,7 +241,7 @@ def _own_nodes(statements: Iterable[ast.AST]) -> Iterator[ast.AST]:
 
 
 def _bindings(statements: list[ast.stmt]) -> Bindings:
-    found, assigned = defaultdict(list), {}
+    found, assigned = defaultdict[str, list[ast.AST]](list), dict[ast.AST, Any]()
     for node in _own_nodes(statements):
         if isinstance(node, ast.Assign | ast.AnnAssign) and node in statements:
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]

@@ -1,12 +1,13 @@
 """`discover`, from the search to the files that it writes."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from patterns import planted, planted_rule
+from patterns import lottery_stocks, planted, planted_rule
 from pytest import approx
 
 from backtests import InputError, LookAheadError, backtest, discover, next_order, sweep
@@ -92,6 +93,55 @@ def test_a_rules_score_is_of_the_trades_that_its_file_makes(tickers):
             assert 0 <= len(result.trades) - one.trades <= 1
 
 
+@pytest.mark.parametrize("tickers", [4, 14])
+def test_nothing_is_scored_on_a_missing_bar_or_after_a_member_has_left(tickers):
+    market = ragged(simulate_market(900, tickers), random := np.random.default_rng(1))
+    members = np.repeat(random.random((18, tickers)) < 0.9, 50, axis=0)
+    market = replace(market, members=members, true_open=np.ones_like(members))
+    mine = Miner(Terms(), 0, 1)(market)
+    rules = {one.rule.horizon: one for one in mine.finalists()}
+    for one, text in zip(
+        rules.values(), rule_files(list(rules.values()), mine, ()).values(), strict=True
+    ):
+        Path("rule.py").write_text(text)
+        result = backtest("rule.py", market, start=market.index[0], quick=True, engine="compiled")
+        held = (result.weights.reindex(market.index).to_numpy() * one.rule.side > 0)[1:-1]
+        is_scored = mine.gains.T[:-2] != 0
+        assert (held != mine.held(one.rule).T[:-2])[is_scored].mean() < 0.01  # if cash ran out
+        assert not is_scored[~market.has_bar[1:-1]].any()
+
+
+def test_rare_leaps_are_no_edge_for_those_who_sell_them():
+    assert [
+        discover(lottery_stocks(900, 30, seed), members="all", **SMALL).survivors
+        for seed in range(3)
+    ] == [0] * 3
+
+
+def test_every_hour_of_the_day_is_searched():
+    market = simulate_market(2000, freq="h")
+    market = replace(market, index=pd.date_range("2020-01-06", periods=2000, freq="h"))
+    hours = [
+        one.level
+        for part in Miner(Terms(), 0, 1)(market).stepped
+        for one in part.conditions
+        if one.feature == "hour"
+    ]
+    assert hours == list(range(24))
+
+
+def test_tickers_that_come_with_the_holdout_change_nothing():
+    alone, later = PLANTED.bars(), simulate_market(1200, 11)
+    late = {name: later.bars(name)[900:] for name in later.tickers}
+    assert (
+        discover({"A": alone, **late}, **SMALL).rules[0].text
+        == discover(alone, **SMALL).rules[0].text
+    )
+    spells = pd.DataFrame({"ticker": later.tickers, "start_date": "2004-03-01", "end_date": None})
+    with pytest.raises(InputError, match="needs 250 bars"):
+        discover(later, members=spells, **SMALL)
+
+
 def test_noise_is_called_noise_in_the_terminal_and_on_the_page(cli):
     NOISE.bars().to_csv("noise.csv")
     done = cli("discover", "--data", "noise.csv", "--depth", 1, "--reruns", 19, "--out", "o")
@@ -126,6 +176,7 @@ def test_a_survivor_is_doubted_like_any_run():
     market = simulate_stocks(900, 40, alpha=1.0)
     assert "survivors" in discover(market, **SMALL, **FREE).doubts
     assert discover(PLANTED, **SMALL, cash=1e13).doubts == ["too_large"]
+    assert discover(PLANTED, **SMALL, min_fee=2000).verdict == "eaten_by_costs"
     assert discover(PLANTED, **SMALL, holdout="2003-01-01").doubts == ["searched"]
 
 

@@ -47,7 +47,7 @@ def test_the_search_equals_brute_force(seed):
     }
     gains = random.normal(size=(rows, 2)).astype(np.float32)
     every = np.ones(rows, bool)
-    steps, conditions = zip(*(stepped(*one, every) for one in values.items()), strict=True)
+    steps, conditions = zip(*(stepped(*one, every)[0] for one in values.items()), strict=True)
     cells, sets = (
         SteppedRows(np.array(steps), conditions, gains, horizons, 0.05),
         feature_sets(4, 3, 4),
@@ -66,7 +66,7 @@ def test_the_search_equals_brute_force(seed):
 
 def test_thresholds_are_round_and_near_the_quantiles():
     values = np.random.default_rng(0).normal(0, 0.03, 5000)
-    conditions = stepped("return_5", values, np.ones(5000, bool)).conditions
+    conditions = stepped("return_5", values, np.ones(5000, bool))[0].conditions
     assert [one.level for one in conditions] == approx(
         [-0.038, -0.02, 0, 0, 0.02, 0.038], abs=0.002
     )
