@@ -71,7 +71,8 @@ def _rule_facts(place: int, rule: MinedRule) -> list[Fact]:
         Fact(
             "  Search",
             f"p = {rule.p_adjusted:.2g}, {_verdict(rule)}; "
-            f"{percent(rule.mean_gain, True, 2)} a trade beyond the market, in {counted(rule.trades, 'trade')}",
+            f"{percent(rule.mean_gain, True, 2)} a trade beyond the market, in "
+            f"{counted(rule.trades, 'trade')}",
         ),
         Fact(
             "  Holdout",
