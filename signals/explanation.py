@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from signals.walk import Walk, known_labels
+from signals.walk import ALL_TICKERS, Walk, known_labels
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Explanation:
     rules: str | None  # the latest fit, one rule to a line
     summary: str | None
     held_up: pd.DataFrame | None  # every fit's `assess` table, with its date in column `fit`
+    now: str | None = None  # the rule that decides the last bar
 
 
 def explain_walk(ticker: str, walk: Walk) -> Explanation:
@@ -48,4 +49,5 @@ def explain_walk(ticker: str, walk: Walk) -> Explanation:
         rules="\n".join(map(str, rules)) if isinstance(rules, list | tuple) else rules,
         summary=None if held_up is None else model.summarise(held_up),
         held_up=held_up,
+        now=None if ticker == ALL_TICKERS else walk.reason_on(dates[-1]),
     )

@@ -95,6 +95,16 @@ class Walk:
         span = self.cases.between(fit.start, fit.stop)
         return span.start + np.flatnonzero(self._decidable[span])
 
+    def reason_on(self, date: pd.Timestamp, column: int = 0) -> str | None:
+        """In the words of the fit of that time, for the latest bar up to `date`."""
+        bar, cases = int(self.cases.dates.searchsorted(date, side="right")) - 1, self.cases
+        fit = next((fit for fit in reversed(self.fits) if fit.start <= bar < fit.stop), None)
+        span = cases.between(bar, bar + 1)
+        rows = np.flatnonzero(self._decidable[span] & (cases.columns[span] == column))
+        if not (fit and len(rows)) or type(self.model).reason is Trained.reason:
+            return None
+        return self.model.reason(fit.fitted, self.features.iloc[span.start + rows[0] :][:1])
+
     def table(self, tickers: int = 1) -> np.ndarray:
         """The decisions as dates x tickers."""
         table = np.full((len(self.cases.dates), tickers), np.nan)

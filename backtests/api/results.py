@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
-from backtests.core.document import Document
+from backtests.core.document import Document, Paragraph
 from backtests.core.records import Record
 from backtests.report import charts, html, terminal
 from backtests.report.comparison import comparison_document
@@ -17,7 +19,7 @@ from backtests.report.heat_maps import heat_map_files
 from backtests.report.rules import rules_markdown
 from backtests.report.run_page import run_document
 from backtests.report.study import study_document
-from backtests.report.sweep import CHOICE_PAGE, sweep_document
+from backtests.report.sweep import CHOICE_PAGE, choice_document, sweep_document
 from backtests.running.measuring import RunData
 from backtests.search.comparing import ComparisonData
 from backtests.search.discovery.records import DiscoveryRecord
@@ -61,11 +63,11 @@ class Shown(Record):
         report = getattr(self, "verdict", None) != "not_tested" if report is None else report
         return write_folder(folder, self.all_files(report), self.names())
 
-    def all_files(self, report: bool) -> Files:
+    def all_files(self, report: bool, parent: Paragraph | None = None) -> Files:
         yield RESULT_FILE, self.to_json() + "\n"
         yield from self.other_files(report)
         if report:
-            yield PAGE_FILE, self.to_html()
+            yield PAGE_FILE, html.page(replace(self.document(), parent=parent))
 
     def names(self) -> list[str]:
         """For a new folder."""
@@ -125,9 +127,10 @@ class SweepResult(Result, SweepData):
         yield from super().other_files(report)
         yield "sweep.csv", self.table
         yield tries.swept_file(self, self.swept())
-        yield from heat_map_files(self)
+        with suppress(Exception):  # the page says what went wrong
+            yield from heat_map_files(self)
         if report:
-            yield CHOICE_PAGE, html.page(run_document(self))
+            yield CHOICE_PAGE, html.page(choice_document(self))
 
     _repr_html_ = Shown._repr_html_
 
@@ -161,7 +164,7 @@ class Comparison(Shown, ComparisonData):
 
 
 def _files_of(report: bool, result: Result) -> list[tuple[str, Any]]:
-    return list(result.all_files(report))
+    return list(result.all_files(report, Paragraph("The comparison", path=f"../{PAGE_FILE}")))
 
 
 class Discovery(Shown, DiscoveryRecord):

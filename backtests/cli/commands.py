@@ -278,7 +278,7 @@ def runs(
     json: JsonFlag = False,
     open_page: OpenFlag = False,
 ) -> None:
-    """List past runs, sweeps and comparisons, newest first.
+    """List past runs, sweeps, comparisons, discoveries and studies, newest first.
 
     Example: backtests runs --ticker MSFT
     """

@@ -113,5 +113,7 @@ class Document:
     verdict: Banner | None = None
     evidence: Sequence[Block] = ()
     subtitle: str = ""
+    headline: Sequence[Fact] = ()  # beside the verdict on a phone, where the tables come far down
+    parent: Paragraph | None = None  # a link to the page that this one belongs to
     page: Callable[[], Sequence[Block]] = tuple  # called only for a page, as it may take seconds
     chart_data: Callable[[], Any] | None = None

@@ -69,7 +69,7 @@ def forecast(
         own_holdings=own is not None,
         orders=orders_of(plan, run.targets),
         weights=dict(zip(market.tickers, plan.weights_after.tolist(), strict=True)),
-        rule=rule_fired(run.targets, 0, market.tickers[0]) if len(market.tickers) == 1 else None,
+        rule=rule_fired(run.targets, 0, market) if len(market.tickers) == 1 else None,
         origin=origin_of(plugin, data, settings),
     )
 

@@ -10,12 +10,14 @@ import pandas as pd
 from backtests.core.document import Picture
 from backtests.core.text import money, printable
 from backtests.report import figures
+from backtests.report.holdings import shown_weights, spells_of
 from backtests.running.measuring import RunData
 
 _EQUITY_POINTS, _PICTURE_POINTS = 12_000, 1500
 _PRICE_POINTS, _PRICE_POINTS_IN_ALL = 30_000, 90_000
 _MOST_TICKERS = 30
 _MOST_MARKED_TRADES = 6000
+_MOST_EXPLAINED, _LONGEST_REASON = 4500, 400
 _LUCK_BINS = 24
 
 
@@ -34,6 +36,7 @@ def chart_data(result: RunData) -> dict[str, Any]:
         "prices": [
             _prices(result, name, marked[marked.ticker == name], points) for name in tickers
         ],
+        "holdings": _holdings(result),
         "luck": _luck(result),
         "costs": _costs(result),
         "years": {
@@ -152,6 +155,7 @@ def _prices(result: RunData, ticker: str, trades: pd.DataFrame, points: int) -> 
     closes = pd.Series(market.close[:, market.tickers.index(ticker)], market.index)
     closes = closes.iloc[-len(result.equity) :].dropna()
     shown = closes.iloc[kept_rows(closes.to_numpy()[:, None], points)]
+    explained = trades.index[-_MOST_EXPLAINED * points // _PRICE_POINTS_IN_ALL :]
     fields = (
         _seconds(trades.entry_date),
         _seconds(trades.exit_date),
@@ -160,6 +164,10 @@ def _prices(result: RunData, ticker: str, trades: pd.DataFrame, points: int) -> 
         _rounded(trades["return"], 9, 6),
         trades.side.tolist(),
         trades.exit_reason.str.replace("_", " ").tolist(),
+        [
+            printable(shortened(why)) if at in explained else ""
+            for at, why in trades.entry_reason.items()
+        ],
     )
     return {
         "ticker": printable(ticker),
@@ -167,6 +175,21 @@ def _prices(result: RunData, ticker: str, trades: pd.DataFrame, points: int) -> 
         "close": _rounded(shown),
         "thinned": len(shown) < len(closes),
         "trades": list(zip(*fields, strict=True)),
+    }
+
+
+def shortened(reason: str) -> str:
+    return reason if len(reason) <= _LONGEST_REASON else f"{reason[:_LONGEST_REASON]}..."
+
+
+def _holdings(result: RunData) -> dict[str, Any] | None:
+    if len(result.data.tickers) < 2 or not result.metrics.trades:
+        return None
+    weights = shown_weights(result)
+    return {
+        "time": _packed(weights.index),
+        "tickers": spells_of(weights),
+        "colours": figures.COLOURS,
     }
 
 

@@ -56,7 +56,14 @@ def _pictures(comparison: ComparisonData) -> Iterator[Block]:
 def _table(comparison: ComparisonData) -> ReportTable:
     """Each ticker's strategies, and then its buy-and-hold."""
     tested = comparison.verdict != "not_tested"
-    headings = ["Ticker", "Strategy", *_FIGURES, "Random", *["p", "Holm p", "Verdict"] * tested]
+    headings = [
+        "Ticker",
+        "Strategy",
+        *["Verdict"] * tested,
+        *_FIGURES,
+        "Random",
+        *["p", "Holm p"] * tested,
+    ]
 
     def figures(metrics: Metrics) -> list[Cell]:
         return [figure_cell(metrics[key], run.FIGURES[key].shown) for key in _FIGURES.values()]
@@ -64,19 +71,25 @@ def _table(comparison: ComparisonData) -> ReportTable:
     def row(cell: CellRecord) -> list[Cell]:
         if not (cell.metrics and cell.luck and cell.random_purchase):
             blank = [Cell()] * (len(headings) - 3)
-            return [Cell(cell.strategy), *blank, Cell("failed", strong=True)]
+            return [Cell(cell.strategy), Cell("failed", strong=True), *blank]
         name = Cell(cell.strategy, path=f"{cell.folder}/report.html")
         rank = figure_cell(cell.random_purchase.percentile, "{:.0%}".format)
         luck = [figure_cell(cell.luck[key], p_value) for key in ("p_value", "p_adjusted")]
-        return [name, *figures(cell.metrics), rank, *[*luck, Cell(verdict=cell.verdict)] * tested]
+        return [
+            name,
+            *[Cell(verdict=cell.verdict)] * tested,
+            *figures(cell.metrics),
+            rank,
+            *luck * tested,
+        ]
 
     rows = []
     for ticker in comparison.tickers:
         cells = [cell for cell in comparison.cells if cell.ticker == ticker]
         rows += [[Cell(ticker), *row(cell)] for cell in cells]
         if held := next((cell.buy_and_hold for cell in cells if cell.buy_and_hold), None):
-            blank = [Cell()] * (len(headings) - 6)
-            rows.append([Cell(ticker), Cell("(buy and hold)"), *figures(held), *blank])
+            first = [Cell(ticker), Cell("(buy and hold)"), *[Cell()] * tested, *figures(held)]
+            rows.append(first + [Cell()] * (len(headings) - len(first)))
     meanings = {name: text for name, text in _MEANINGS.items() if name in headings}
     return ReportTable(headings, rows, meanings, sortable=True, page_size=60)
 

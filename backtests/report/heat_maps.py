@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from backtests.core.document import Picture
-from backtests.core.text import printable, value_text
+from backtests.core.text import printable, settings_text, value_text
 from backtests.report import figures
 from backtests.report.run import FIGURES
 from backtests.search.sweeping import SweepData
@@ -51,7 +51,8 @@ def _heat_maps(result: SweepData) -> Iterator[tuple[str, "Figure"]]:
         figure.axes[0].set(xlabel=printable(across), ylabel=printable(up or ""))
         others = [name for name in swept if name not in names]
         median = f", the median over {', '.join(others)}" if others else ""
-        yield f"{label} by {' and '.join(names)}{median}. The frame marks the best.", figure
+        best = settings_text(search.best.params)
+        yield f"{label} by {' and '.join(names)}{median}. The frame marks the best, {best}.", figure
 
 
 def _steps(column: pd.Series, values: list[Any]) -> tuple[np.ndarray, list[str]]:

@@ -2,24 +2,40 @@
 
 import re
 from functools import cache
-from html import escape
+from html import escape, unescape
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from markupsafe import Markup
 
-from backtests.core.document import Document, Picture
+from backtests.core.document import Document, Notes, Picture
 from backtests.core.records import VERDICT_LABELS
+from backtests.core.terms import new_terms
 from backtests.core.text import printable
 
 _FOLDER = Path(__file__).parent
+_TAG = re.compile("<[^>]*>")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def page(document: Document, links: bool = True) -> str:
     """Only a page that is saved has files beside it to link to."""
-    return _environment().get_template("page.html").render(document=document, links=links)
+    try:
+        blocks, charts = document.page(), document.chart_data and document.chart_data()
+    except Exception as error:  # the result is worth saving without its pictures
+        apology = f"The rest of this page could not be drawn: {type(error).__name__}: {error}"
+        blocks, charts = (
+            [*document.summary, *document.evidence, Notes([*document.notes, apology])],
+            None,
+        )
+    known: set[str] = set()
+
+    def terms_in(part: str) -> dict[str, str]:
+        return new_terms(unescape(_TAG.sub(" ", part)), known)
+
+    parts = {"blocks": blocks, "charts": charts, "links": links, "terms_in": terms_in}
+    return _environment().get_template("page.html").render(document=document, **parts)
 
 
 def framed(document: Document) -> str:

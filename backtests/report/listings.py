@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from backtests.core.document import Block, Cell, Document, Fact, Facts, Paragraph
+from backtests.core.document import Block, Cell, Document, Fact, Facts, Group, Paragraph
 from backtests.core.records import Forecast, Order
 from backtests.core.text import (
     counted,
@@ -22,7 +22,37 @@ from backtests.core.text import (
 from backtests.report.tables import figure_cell, shown, table_of
 from backtests.store.runs import PastRun
 
-_SCORES_SHOWN = 30
+_SCORES_SHOWN, _FULLY = 30, 0.95
+
+
+def instruction(orders: Sequence[Order]) -> str:
+    """What to do, in one sentence."""
+    sent = [order for order in orders if order.action != "hold"]
+    if len(sent) == 1:
+        [one] = sent
+        how = {"market": "at the open", "close": "at the close"}.get(one.kind)
+        how = how or f"with a {one.kind} order at {price(one.price)}"
+        return f"{one.action.capitalize()} {shares(one.shares)} {one.ticker} {how}."
+    if sent:
+        return f"Place these {len(sent)} orders, in this sequence."
+    if not orders:
+        return "Do nothing: stay in cash."
+    weights = [order.weight_after or 0.0 for order in orders]
+    stay = f"keep the {len(orders)} positions" if len(orders) > 1 else "keep the position"
+    stay = "stay fully invested" if min(weights) > 0 and sum(weights) > _FULLY else stay
+    return f"Do nothing: {stay}."
+
+
+def order_blocks(orders: Sequence[Order]) -> list[Block]:
+    """The instruction, and for a page the details, folded if there is nothing to do."""
+    details = orders and Group(
+        [order_table(orders, why=True)],
+        "",
+        "",
+        "Details and reasons",
+        any(one.shares for one in orders),
+    )
+    return [Paragraph(instruction(orders), "strong"), details]
 
 
 def order_table(orders: Sequence[Order], why: bool = False) -> Block:
@@ -43,9 +73,7 @@ def order_table(orders: Sequence[Order], why: bool = False) -> Block:
         "Take profit": if_any("take_profit_price", price),
     } | ({"Why": shown("rule")} if why else {})
     used = {name: cell for name, cell in columns.items() if any(cell(one).text for one in orders)}
-    if not orders:
-        return Paragraph("No order: stay in cash.", "strong")
-    return table_of(orders, used, sortable=len(orders) > 5)
+    return orders and table_of(orders, used, sortable=len(orders) > 5)
 
 
 def forecast_document(forecast: Forecast) -> Document:
@@ -65,6 +93,7 @@ def forecast_document(forecast: Forecast) -> Document:
             Fact("For", f"{whose}, worth {number(forecast.equity)}"),
         ],
         [
+            Paragraph(instruction(orders), "strong"),
             order_table(orders),
             *map(Paragraph, dict.fromkeys(rules)),
             orders and Paragraph(footnote, "aside"),
@@ -118,7 +147,7 @@ def runs_document(runs: Sequence[PastRun], folder: Path, last: int) -> Document:
 
     brief = {
         "Folder": lambda run: Cell(within(run.folder), path=within(run.report)),
-        "Verdict": lambda run: Cell(verdict=run.verdict),
+        "Verdict": lambda run: Cell(run.finding or "", verdict=run.verdict),
         "Return": known("total_return", gain),
         "p": known("p_value", p_value),
         "Parameters": lambda run: Cell(settings_text(run.params)),
@@ -126,10 +155,12 @@ def runs_document(runs: Sequence[PastRun], folder: Path, last: int) -> Document:
     more = {
         "Buy and hold": known("buy_and_hold_return", gain),
         "Sharpe": known("sharpe", number),
-        "Kind": lambda run: Cell(run.kind + f" of {run.configurations:,}" * (run.kind != "run")),
+        "Kind": lambda run: Cell(
+            run.kind + f" of {run.configurations:,}" * (run.configurations > 1)
+        ),
         "Strategy": shown("strategy"),
         "Tickers": lambda run: Cell(subject(run.tickers)),
-        "Window": lambda run: Cell(f"{run.start} to {run.end}"),
+        "Window": lambda run: Cell(f"{run.start} to {run.end}" if run.start else ""),
     }
     if not runs:
         advice = "Try: backtests run --strategy bias_tree --ticker MSFT"

@@ -12,16 +12,36 @@ from backtests.running.measuring import RunData
 from signals.explanation import Explanation
 from signals.walk import ALL_TICKERS
 
+_FIRST_RULES = 4
 _MARKUP = re.compile(r"[\\`*\[\]|&~$]|<(?=[^\s=])|(?<!\w)_|_(?!\w)")
 
 
-def introduction(explanation: Explanation) -> str:
+def introduction(result: RunData, explanation: Explanation) -> str:
+    """What it does, how it was trained, and how it fared."""
     if not explanation.fits:
         return "The model was never fitted."
-    return (
-        f"The model was fitted {counted(explanation.fits, 'time')}, each time on earlier bars "
-        f"only. The latest fit is from {stamp(explanation.fitted_on)}."
+    trained = (
+        f"It was fitted {counted(explanation.fits, 'time')}, each time on earlier bars only, and "
+        f"last on {stamp(explanation.fitted_on)}."
     )
+    return " ".join(filter(None, (result.description, trained, _sentences(explanation)[0])))
+
+
+def further_record(explanation: Explanation) -> str:
+    return " ".join(_sentences(explanation)[1:])
+
+
+def _sentences(explanation: Explanation) -> list[str]:
+    return re.split(r"(?<=\.) (?=[A-Z])", explanation.summary or "")
+
+
+def matter_now(explanation: Explanation) -> list[str]:
+    """The rule that decides the last bar; or else the first few."""
+    if explanation.now:
+        return [
+            part[0].upper() + part[1:] for part in re.split(r"\. (?=[A-Z])", str(explanation.now))
+        ]
+    return str(explanation.rules or "").splitlines()[:_FIRST_RULES]
 
 
 def unexplained(result: RunData) -> str | None:
@@ -35,14 +55,19 @@ def rules_markdown(result: RunData) -> str:
     if remark := unexplained(result):
         lines += [remark, ""]
     for explanation in result.explanations:
-        lines += [f"## {_escaped(explanation.ticker)}", "", introduction(explanation), ""]
-        if explanation.rules:
-            lines += [f"    {printable(rule)}" for rule in str(explanation.rules).splitlines()]
-            lines.append("")
+        lines += [f"## {_escaped(explanation.ticker)}", ""]
+        lines += [_escaped(introduction(result, explanation)), ""]
+        for heading, rules in {
+            "What matters now": matter_now(explanation),
+            "All of the latest fit": str(explanation.rules or "").splitlines(),
+        }.items():
+            lines += [f"### {heading}", "", *(f"    {printable(r)}" for r in rules), ""] * bool(
+                rules
+            )
         if explanation.held_up is not None:
             lines += ["### How each fit held up on the bars that followed", ""]
-            if explanation.summary:
-                lines += [_escaped(explanation.summary), ""]
+            if more := further_record(explanation):
+                lines += [_escaped(more), ""]
             lines += [*_table(explanation.held_up), ""]
     return "\n".join(lines)
 

@@ -21,7 +21,8 @@ from backtests.core.document import (
 from backtests.core.records import Stretch
 from backtests.core.text import bps, counted, gain, money, number, percent, price, shares, whole
 from backtests.report import charts, rules, run
-from backtests.report.listings import order_table
+from backtests.report.holdings import holdings_remark
+from backtests.report.listings import order_blocks
 from backtests.report.ranking import ranking_facts, ranking_section
 from backtests.report.tables import figure_cell, frame_table, shown, table_of
 from backtests.report.tear_sheet_tables import tear_sheet_section
@@ -43,6 +44,11 @@ def run_document(result: RunData) -> Document:
         verdict=Banner(result.verdict, result.verdict_text),
         evidence=[Facts(run.evidence(result))],
         subtitle=result.description,
+        headline=[
+            Fact("Total return", gain(result.metrics.total_return)),
+            Fact("Buy and hold", gain(result.buy_and_hold.total_return)),
+            Fact("Max drawdown", percent(result.metrics.max_drawdown)),
+        ],
         page=lambda: [block for section in _SECTIONS for block in section(result)],
         chart_data=partial(charts.chart_data, result),
     )
@@ -110,8 +116,8 @@ def _gains(result: RunData) -> list[Fact]:
 
 def _prices(result: RunData) -> Iterator[Block]:
     lead = (
-        "Adjusted closes, shaded while a trade is held. Point at a trade to read it, and drag "
-        "across the chart to zoom."
+        "Adjusted closes, shaded while a trade is held. Point at a trade, or step through them, to "
+        "read why it was made. Drag across the chart to zoom."
     )
     remarks = [Paragraph(remark, "aside") for remark in charts.price_remarks(result)]
     chart = Chart("price", "The price, with the trades marked on it")
@@ -119,6 +125,18 @@ def _prices(result: RunData) -> Iterator[Block]:
     chart = Chart("drawdown", "Drawdown of the strategy and of buy-and-hold")
     lead = "How far each account stood below its highest value so far."
     yield Section("drawdown", "Drawdown", [chart], lead)
+
+
+def _holdings(result: RunData) -> Iterator[Block]:
+    if len(result.data.tickers) > 1 and result.metrics.trades:
+        lead = (
+            "The part of the account in each ticker at the close, with shorts below zero. Point at "
+            "the chart, or choose a date, to list what was held."
+        )
+        what = "The weights of the holdings over time"
+        yield Section(
+            "holdings", "Holdings", [Chart("holdings", what, holdings_remark(result))], lead
+        )
 
 
 def _periods(result: RunData) -> Iterator[Block]:
@@ -178,15 +196,19 @@ def _mined_rules(result: RunData) -> Iterator[Block]:
     parts, count = list[Block](), len(result.explanations)
     for one in result.explanations:
         lines = str(one.rules or "").splitlines()
-        blocks: list[Block] = [Paragraph(rules.introduction(one)), Notes(lines, "rules")]
+        blocks: list[Block] = [Paragraph(rules.introduction(result, one))]
+        if now := rules.matter_now(one):
+            blocks += [Paragraph("What matters now", "heading"), Notes(now, "rules")]
+        if lines:
+            heading = f"All of the latest fit, in {counted(len(lines), 'line')}"
+            blocks.append(Group([Notes(lines, "rules")], heading=heading))
         if (fits := one.held_up) is not None:
             most = max(1, _HELD_UP_CELLS // count // fits.shape[1])
             cut = f"The latest {most:,} of {counted(len(fits), 'row')}; rules.md holds them all."
             caption = cut if len(fits) > most else None
             table = frame_table(fits.tail(most), sortable=True, page_size=15, caption=caption)
-            folded = Group([table], heading="Each fit, on the bars that followed it")
-            summary = one.summary and Paragraph(one.summary)
-            blocks += [Paragraph("How they held up", "heading"), summary, folded]
+            more = (text := rules.further_record(one)) and Paragraph(text)
+            blocks.append(Group([more, table], heading="Each fit, on the bars that followed it"))
         parts += [Group(blocks, "inset", "", one.ticker, not parts)] if count > 1 else blocks
     if parts:
         yield Section("rules", "Mined rules", parts, rules.unexplained(result), "Rules")
@@ -195,8 +217,9 @@ def _mined_rules(result: RunData) -> Iterator[Block]:
 def _trades(result: RunData) -> Iterator[Block]:
     lead = (
         "Prices are adjusted and include slippage; profit and return are after all costs. Best and "
-        "worst are the furthest that the price went for and against a trade. Click a heading to "
-        "sort, or a row to see it on the price chart."
+        "worst are the furthest that the price went for and against a trade. Choose a heading to "
+        "sort, or a row to see it on the price chart. A date in the filter finds the trades "
+        "that were open then."
     )
     if result.metrics.trades:
         yield Section("trades", "Trades", [trade_table(result)], lead)
@@ -206,7 +229,7 @@ def _trades(result: RunData) -> Iterator[Block]:
         f"For the open after {result.window.end}, in this backtest's own account. Shares are "
         "estimated at the last close, in prices as quoted."
     )
-    yield Section("next", "Next order", [order_table(result.next_orders, why=True)], lead)
+    yield Section("next", "Next order", order_blocks(result.next_orders), lead)
 
 
 def trade_table(result: RunData) -> ReportTable:
@@ -241,6 +264,7 @@ def trade_table(result: RunData) -> ReportTable:
             "still open" if reason == "open" else reason.replace("_", " ")
         ),
     }
+    formats["entry_reason"] = charts.shortened
     return frame_table(trades, formats, sortable=True, caption=caption)
 
 
@@ -268,6 +292,6 @@ def _settings(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
 
 
 _SECTIONS = (
-    _overview, _luck, ranking_section, _prices, _periods, _costs, _mined_rules,
+    _overview, _luck, ranking_section, _prices, _holdings, _periods, _costs, _mined_rules,
     _trades, tear_sheet_section, _repeat,
 )  # fmt: skip

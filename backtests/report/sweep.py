@@ -26,6 +26,7 @@ from backtests.report.run_page import run_document
 from backtests.report.tables import figure_cell, shown, table_of
 from backtests.search.records import Combination, SearchRecord
 from backtests.search.sweeping import SweepData
+from backtests.store.folders import PAGE_FILE
 
 CHOICE_PAGE = "choice.html"
 _ROWS, _ROWS_ON_A_PAGE = 5, 200
@@ -41,7 +42,7 @@ def sweep_document(result: SweepData) -> Document:
             Facts(search_facts(search)),
             Paragraph(f"The best in hindsight, by {objective_name(search)}", "heading"),
             _combinations(result, _ROWS),
-            Paragraph("The walk-forward choice", "heading"),
+            Paragraph(f"The walk-forward choice, from {result.window.start}", "heading"),
             *choice.summary,
         ],
         evidence=[*choice.evidence, Facts(overfitting_facts(search))],
@@ -52,12 +53,24 @@ def sweep_document(result: SweepData) -> Document:
     )
 
 
+def choice_document(result: SweepData) -> Document:
+    choice = run_document(result)
+    return replace(
+        choice,
+        title=f"Walk-forward choice of {choice.title}",
+        subtitle="At each date it traded the combination that had done best until then.",
+        parent=Paragraph("The sweep", path=PAGE_FILE),
+    )
+
+
 def _page(result: SweepData, choice: Document) -> Iterator[Block]:
     search, equity = result.search, result.growth
     holdout = search.holdout.window.start if search.holdout else None
     chart = equity_picture({"Walk-forward choice": equity.strategy}, equity.buy_and_hold, holdout)
     link = Paragraph("The full report on this choice, with trades and tear sheet", path=CHOICE_PAGE)
-    both = Group([run.side_by_side(result, "Choice"), Group([*choice.evidence, link])], "columns")
+    window = f"From {result.window.start}, when the first pick was made, to {result.window.end}."
+    table = replace(run.side_by_side(result, "Choice"), caption=window)
+    both = Group([table, Group([*choice.evidence, link])], "columns")
     blocks: list[Block] = [Facts(search_facts(search)), chart, both, Notes(choice.notes)]
     yield Section("choice", "The walk-forward choice", blocks, menu="Choice")
     if facts := overfitting_facts(search):
@@ -114,7 +127,8 @@ def search_facts(search: SearchRecord) -> list[Fact]:
 def _outcome(one: Combination) -> str:
     return (
         f"{settings_text(one.params)} made {gain(one.metrics.total_return)} with a Sharpe ratio of "
-        f"{number(one.metrics.sharpe)} (buy-and-hold: {gain(one.buy_and_hold.total_return)}, "
+        f"{number(one.metrics.sharpe)} (buy-and-hold from {one.window.start} to {one.window.end}: "
+        f"{gain(one.buy_and_hold.total_return)}, "
         f"{number(one.buy_and_hold.sharpe)})"
     )
 
@@ -161,7 +175,10 @@ def _picks(search: SearchRecord) -> ReportTable:
     objective = FIGURES[search.objective]
     columns = {"Picked on": shown("date")} | {name: value_of(name) for name in search.axes}
     columns[f"{objective.label} until then"] = shown("objective", objective.shown)
-    made = {"Then made": shown("total_return", gain), "Buy and hold": shown("buy_and_hold", gain)}
+    made = {
+        "Then made": shown("total_return", gain),
+        "Buy and hold then": shown("buy_and_hold", gain),
+    }
     return table_of(search.picks, columns | made, page_size=15)
 
 

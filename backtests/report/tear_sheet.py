@@ -1,4 +1,4 @@
-"""The quantstats tear sheet: all its metrics, tables and plots, as plain data for the page.
+"""The quantstats tear sheet: its metrics, tables and plots, as plain data for the page.
 
 `tear_sheet(curves_of(result))` is a pure function of small, picklable arguments, so it may be made
 in another process. It calls the parts of `quantstats.reports.html` one by one: each figure is then
@@ -9,7 +9,6 @@ import gc
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,17 +16,15 @@ import pandas as pd
 from markupsafe import Markup
 
 from backtests.report import figures
-from backtests.report.tear_sheet_plots import after_a_flat_day, plot_makers
+from backtests.report.tear_sheet_metrics import Track, figures_of_track
+from backtests.report.tear_sheet_plots import plot_makers
 
 if TYPE_CHECKING:  # a worker that makes the sheet need not load the engine
     from backtests.running.measuring import RunData
 
 STRATEGY, BUY_AND_HOLD = "Strategy", "Buy and hold"
 _WORST_DRAWDOWNS = 10
-_DRAWDOWN_ROW = r"Drawdown|\bDD\b"
 _PLOT_STYLE = {"axes.grid": True, "xtick.major.size": 0, "ytick.major.size": 0}
-# What quantstats raises when there is too little to compute or to draw.
-_DEGENERATE = (ValueError, IndexError, KeyError, TypeError, ArithmeticError)
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ class Sheet:
     version: str
     intraday: bool
     periods: int
-    metrics: pd.DataFrame | None = None  # text; a row with no name divides two groups
+    metrics: dict[str, dict[str, Any]] | None = None  # by account, and then by name
     years: pd.DataFrame | None = None  # in percent
     drawdowns: pd.DataFrame | None = None
     plots: list[Markup] = field(default_factory=list)
@@ -74,14 +71,21 @@ def tear_sheet(curves: Curves) -> Sheet:
     like_prices = any(one.min() >= 0 and one.max() >= 1 for one in compared)
     parts: dict[str, Any] = {}
     with _quantstats() as quantstats:
+        start = curves.values.index[0].normalize()
+        tracks = [
+            Track(
+                quantstats.stats, one, returns.cash, other if one is own else None, per_year, start
+            )
+            for one in compared
+        ]
         makers: dict[str, Callable[[], Any]] = {
-            "metrics": partial(_metrics, quantstats, compared, returns.cash, cash_rate, per_year),
-            "years": partial(_years, quantstats, own, other),
-            "drawdowns": partial(_drawdowns, quantstats, own),
+            "metrics": lambda: {one.r.name: figures_of_track(one) for one in tracks},
+            "years": lambda: pd.DataFrame({one.r.name: 100 * one.by("Y") for one in tracks}),
+            "drawdowns": lambda: tracks[0].falls.head(_WORST_DRAWDOWNS),
             **plot_makers(quantstats.plots, own, other, per_year, cash_rate),
         }
         for name, make in makers.items():
-            with suppress(*_DEGENERATE):
+            with suppress(Exception):  # it is named as left out; no part may cost the run
                 parts[name] = None if like_prices else make()
     left_out = [name for name in makers if parts.get(name) is None]
     tables = {name: parts.pop(name, None) for name in ("metrics", "years", "drawdowns")}
@@ -120,45 +124,3 @@ def _quantstats() -> Iterator[Any]:
         finally:
             for number in set(pyplot.get_fignums()) - open_figures:
                 pyplot.close(number)
-
-
-def _metrics(
-    quantstats: Any, compared: list[pd.Series], cash: pd.Series, cash_rate: float, per_year: float
-) -> pd.DataFrame:
-    measure = partial(
-        quantstats.reports.metrics, rf=cash_rate, display=False, mode="full", sep=True,
-        internal="True", periods_per_year=per_year, match_dates=False,
-        strategy_title=compared[0].name, benchmark_title=BUY_AND_HOLD,
-    )  # fmt: skip
-    table = measure(*compared)
-    if "-" in table.loc["Longest DD Days"].array:
-        # It may have overlooked a drawdown. The extra day finds it, but would change other rows.
-        plain, table = table, measure(*map(after_a_flat_day, compared))
-        others = table.index[~table.index.str.contains(_DRAWDOWN_ROW)].drop("")
-        table.loc[others] = plain.loc[others]
-    table = table.loc[:, [one.name for one in compared]].astype(str)
-    # The table takes one flat rate. The run's cash earned over weekends, or from a file of rates.
-    for one in compared:
-        if table.loc["Sharpe", one.name] != "-":
-            sharpe = quantstats.stats.sharpe(one - cash, periods=per_year)
-            table.loc["Sharpe", one.name] = f"{sharpe:z.2f}"
-        if one.min() < -1:  # it has no yearly rate for a debt
-            table.loc[["CAGR﹪", "All-time (ann.)"], one.name] = "-100%"
-    return table.drop(["Start Period", "End Period"])
-
-
-def _years(quantstats: Any, own: pd.Series, other: pd.Series | None) -> pd.DataFrame:
-    if other is None:
-        return (quantstats.utils.aggregate_returns(own, "YE") * 100).to_frame()
-    table = quantstats.stats.compare(own, other, "YE")
-    table = table.rename(columns={"Returns": STRATEGY, "Benchmark": BUY_AND_HOLD})
-    return table[[STRATEGY, BUY_AND_HOLD, "Multiplier", "Won"]]
-
-
-def _drawdowns(quantstats: Any, own: pd.Series) -> pd.DataFrame:
-    drawdown = quantstats.stats.to_drawdown_series(after_a_flat_day(own))
-    table = quantstats.stats.drawdown_details(drawdown)
-    if drawdown.iloc[-1] < 0:
-        table.loc[table.index[-1], "end"] = "not yet"
-    worst = table.sort_values("max drawdown", kind="stable").head(_WORST_DRAWDOWNS)
-    return worst[["start", "end", "max drawdown", "days"]]

@@ -13,7 +13,7 @@ from backtests.report import figures
 
 _WIDTH, _TALL, _LOW = 6.4, 3.3, 2.6  # inches
 _MOST_YEARS = 100  # for plots with a mark for every year, or for every day of the calendar
-_LEAST_POINTS = 3
+_LEAST_POINTS, _MOST_BETA, _SHADED = 3, 50, 5
 _YEARS_LABELLED = 14
 _MOST_VECTOR_POINTS = 8000
 _OUR_COLOURS = {"#fedd78": figures.BUY_AND_HOLD, "#348dc1": figures.STRATEGY}
@@ -26,13 +26,26 @@ def plot_makers(
     """`plots` is `quantstats.plots`. A maker gives None if its plot does not suit the returns."""
     half_year = ceil(per_year / 2)
     paired, rolls = other is not None, 1 < half_year < len(own)
+    # Against returns that hardly vary a beta is vast, and quantstats makes a tick for every 0.5.
+    has_beta = (
+        rolls
+        and other is not None
+        and all(
+            (own.rolling(bars).std() < _MOST_BETA * (swings := other.rolling(bars).std()))[
+                bars - 1 :
+            ].all()
+            and not (swings < 1e-9).any()
+            for bars in (half_year, ceil(per_year))
+        )
+    )
     few_years = own.index[-1].year - own.index[0].year < _MOST_YEARS
     curves = (plots.returns, plots.log_returns, plots.daily_returns, plots.drawdown)
     touches: dict[Any, list[Callable[[Any], None]]] = {
         **{plot: [_recolour, _in_percent] for plot in curves},
         plots.yearly_returns: [_recolour, partial(_label_years, first_year=own.index[0].year)],
         plots.histogram: [_recolour, lambda axes: axes.xaxis.set_major_formatter(_percent_tick)],
-        plots.drawdowns_periods: [_in_percent],
+        plots.drawdowns_periods: [_in_percent, partial(_shade_the_deepest, returns=own)],
+        plots.rolling_beta: [_recolour, partial(_without_warm_up, bars=half_year)],
         plots.monthly_heatmap: [_in_red_and_blue],
         plots.distribution: [_tidy_quantiles],
     }
@@ -43,7 +56,7 @@ def plot_makers(
         if plot is not plots.monthly_heatmap:
             options["subtitle"] = False
         size = _WIDTH, _LOW if name.startswith(("rolling", "summed", "underwater")) else _TALL
-        returns = after_a_flat_day(own) if plot is plots.drawdowns_periods else own
+        returns = _after_a_flat_day(own) if plot is plots.drawdowns_periods else own
         figure = plot(
             returns, *series, figsize=size, fontname="sans-serif", ylabel="", show=False, **options
         )
@@ -64,11 +77,11 @@ def plot_makers(
         partial(make, "yearly returns", plots.yearly_returns, other, suits=few_years),
         partial(make, "distribution of monthly returns", plots.histogram, other),
         partial(make, "summed returns", plots.daily_returns, other, suits=few_years),
-        partial(make, "rolling beta", plots.rolling_beta, other, suits=paired and rolls, **windows),
+        partial(make, "rolling beta", plots.rolling_beta, other, suits=has_beta, **windows),
         partial(make, "rolling volatility", plots.rolling_volatility, other, **rolling),
         partial(make, "rolling Sharpe ratio", plots.rolling_sharpe, rf=cash_rate, **rolling),
         partial(make, "rolling Sortino ratio", plots.rolling_sortino, rf=cash_rate, **rolling),
-        partial(make, "longest drawdowns", plots.drawdowns_periods, title=own.name),
+        partial(make, "worst drawdowns", plots.drawdowns_periods, title=own.name),
         partial(make, "underwater plot", plots.drawdown),
         partial(make, "monthly returns", plots.monthly_heatmap, **heat),
         partial(make, "return quantiles", plots.distribution, suits=few_years, title=own.name),
@@ -76,7 +89,36 @@ def plot_makers(
     return {maker.args[0]: maker for maker in makers}
 
 
-def after_a_flat_day(returns: pd.Series) -> pd.Series:
+def drawdown_periods(returns: pd.Series) -> pd.DataFrame:
+    """Each spell under an earlier peak, the deepest first."""
+    level = (1 + returns).cumprod()
+    depth = level / level.cummax().clip(lower=1) - 1
+    under = depth < -1e-12
+    spells = depth[under].rename_axis("day").reset_index(name="depth")
+    spells = spells.groupby((~under).cumsum()[under].to_numpy())
+    table = spells.agg(start=("day", "first"), end=("day", "last"), depth=("depth", "min"))
+    table["bottom"] = depth[under].index[spells["depth"].idxmin().to_numpy(int)]
+    table["days"] = (table["end"] - table["start"]).dt.days + 1
+    table["is_over"] = table["end"] < returns.index[-1]
+    return table.sort_values("depth", kind="stable")
+
+
+def _shade_the_deepest(axes: Any, returns: pd.Series) -> None:
+    """quantstats shades the longest, under a title that says the worst."""
+    for patch in list(axes.patches):
+        patch.remove()
+    for spell in drawdown_periods(returns).head(_SHADED).itertuples():
+        axes.axvspan(spell.start, spell.end, color="red", alpha=0.1)
+
+
+def _without_warm_up(axes: Any, bars: int) -> None:
+    """quantstats draws a beta of 0 until the first window is full, and takes that into the mean."""
+    line, *_, mean, _ = axes.lines
+    line.set_ydata(betas := np.r_[np.full(bars - 1, np.nan), line.get_ydata()[bars - 1 :]])
+    mean.set_ydata([np.nanmean(betas)] * 2)
+
+
+def _after_a_flat_day(returns: pd.Series) -> pd.Series:
     """quantstats overlooks a drawdown that begins on the first row, unless another follows."""
     day_before = returns.index[0] - pd.Timedelta(days=1)
     return returns.reindex(returns.index.insert(0, day_before), fill_value=0.0)

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from backtests.core.document import Block, Cell, Document, Fact, Facts, Paragraph, ReportTable
 from backtests.core.records import VERDICT_LABELS
+from backtests.core.terms import new_terms
 from backtests.core.text import printable
 
 WIDTH = 100
@@ -40,7 +41,14 @@ def verdict(document: Document) -> list[Any]:
         border_style=colour,
         width=WIDTH,
     )
-    return [framed, *_rendered(document.evidence)]
+    facts = (
+        *document.facts,
+        *(one for block in document.evidence if isinstance(block, Facts) for one in block.items),
+    )
+    headings = (" ".join(one.headings) for one in document.evidence if isinstance(one, ReportTable))
+    text = " ".join([banner.text, *banner.details, *(one.text for one in facts), *headings])
+    terms = [Fact(*entry) for entry in new_terms(text, set()).items()]
+    return [framed, *_rendered([*document.evidence, Facts(terms)])]
 
 
 def show(parts: Sequence[Any], screen: console.Console) -> None:

@@ -29,7 +29,7 @@ from backtests.evidence.random_purchase import RUNS, random_purchases
 from backtests.evidence.ranking import ranking_of
 from backtests.evidence.verdict import beats_luck, verdict_of
 from backtests.running.notes import notes_on, sizing_of
-from backtests.running.orders import orders_of
+from backtests.running.orders import entry_reasons, orders_of
 from backtests.running.origin import origin_of, versions
 from backtests.running.preparation import prepare
 from backtests.store.tries import Configuration, configuration_of, remember, tried_on, tuning_of
@@ -198,7 +198,9 @@ def beside_baselines(
         origin=origin,
         equity=equity,
         growth=growth,
-        trades=account.trade_table(),
+        trades=account.trade_table().assign(
+            entry_reason=pd.array(entry_reasons(account, run.targets), "str")
+        ),
         signals=pd.DataFrame(targets.values + 0.0, market.index, list(market.tickers)),  # no -0
         weights=pd.DataFrame(account.weights, window.index, list(market.tickers), copy=False),
         random_band=random.band,

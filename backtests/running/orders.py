@@ -1,12 +1,18 @@
-"""A plan for the next open as orders that a person can place."""
+"""A plan for the next open as orders that a person can place, and why each trade was made."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from backtests.core.records import Order
+from backtests.engine.account import Account
 from backtests.engine.plan import Plan, PlannedOrder
+from feeds.market import Market
 from signals.targets import REBALANCE, SCORE, Targets
 from signals.walk import ALL_TICKERS
 from strategies.core.trading.book import REASONS, SIGNAL
+
+MOST_MODEL_REASONS = 3000
 
 
 def orders_of(plan: Plan, targets: Targets | None) -> list[Order]:
@@ -52,21 +58,35 @@ def _why(order: PlannedOrder, plan: Plan, targets: Targets | None) -> str:
         return "its exit has come"
     if not (targets or order.shares):
         return "no order is waiting"
-    return rule_fired(targets, order.ticker, plan.window.market.tickers[order.ticker])
+    why = rule_fired(targets, order.ticker, plan.window.market)
+    return why if order.shares else why.replace("-> buy", "-> stay in")
 
 
-def rule_fired(targets: Targets | None, column: int, ticker: str) -> str:
-    """Why the latest target is what it is, in words."""
+def entry_reasons(account: Account, targets: Targets | None) -> list[str]:
+    """Of each trade, at the close before it. A model is asked about the latest ones only."""
+    window, trades = account.window, account.trades
+    places = zip(
+        trades["ticker"].tolist(), (trades["entry_bar"] + window.start - 1).tolist(), strict=True
+    )
+    unasked, bare = len(trades) - MOST_MODEL_REASONS, targets and replace(targets, walks={})
+    return [
+        rule_fired(bare if number < unasked else targets, column, window.market, row)
+        for number, (column, row) in enumerate(places)
+    ]
+
+
+def rule_fired(targets: Targets | None, column: int, market: Market, row: int = -1) -> str:
+    """Why the target at the close of `row` was what it was, in words."""
     if targets is None:
         return "the strategy's own order"
-    target, walk = (
-        targets.values[-1, column],
-        targets.walks.get(ticker, targets.walks.get(ALL_TICKERS)),
-    )
+    row %= len(market)
+    target = targets.values[row, column]
     if targets.are_entries and not np.isnan(target):
-        return "its entry has come" if target else "there is no entry"
+        return "its entry has come" if target or row < len(market) - 1 else "there is no entry"
     said = f"the target is {target + 0.0:.4g}" if not np.isnan(target) else "still warming up"
-    if SCORE in targets.parts and len(chosen := np.flatnonzero(targets.parts[REBALANCE][:, 0] > 0)):
+    if SCORE in targets.parts and len(
+        chosen := np.flatnonzero(targets.parts[REBALANCE][: row + 1, 0])
+    ):
         scores = targets.parts[SCORE][chosen[-1]]
         place, ranked = (scores > scores[column]).sum() + 1, np.count_nonzero(~np.isnan(scores))
         said += (
@@ -74,10 +94,6 @@ def rule_fired(targets: Targets | None, column: int, ticker: str) -> str:
             if np.isnan(scores[column])
             else f", as it ranks {place} of {ranked}"
         )
-    if walk and walk.fits and walk.fits[-1].stop == len(walk.cases.dates):
-        rows, cases = walk.rows(walk.fits[-1]), walk.cases
-        rows = rows[rows >= cases.between(len(cases.dates) - 1, len(cases.dates)).start]
-        rows = rows if ticker in targets.walks else rows[cases.columns[rows] == column]
-        why = len(rows) and walk.model.reason(walk.fits[-1].fitted, walk.features.take(rows))
-        return f"{said}: {why}" if why else said
-    return said
+    walk = targets.walks.get(market.tickers[column], targets.walks.get(ALL_TICKERS))
+    why = walk and walk.reason_on(market.index[row], column if ALL_TICKERS in targets.walks else 0)
+    return str(why) if why and row < len(market) - 1 else f"{said}: {why}" if why else said

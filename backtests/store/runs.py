@@ -13,7 +13,7 @@ from feeds.errors import InputError
 
 
 class PastRun(Record):
-    """A comparison has no figures of its own, and its verdict is the best among its cells."""
+    """A comparison's verdict is the best among its cells. A study has a `finding` in its place."""
 
     folder: str
     saved: str
@@ -21,16 +21,17 @@ class PastRun(Record):
     strategy: str
     params: dict[str, Any]  # those that were given
     tickers: list[str]
-    start: str
-    end: str
-    verdict: Verdict
-    total_return: Number
-    buy_and_hold_return: Number
-    sharpe: Number
-    p_value: Number
-    configurations: int
+    start: str | None
+    end: str | None
+    verdict: Verdict | None = None
+    finding: str | None = None
+    total_return: Number = None
+    buy_and_hold_return: Number = None
+    sharpe: Number = None
+    p_value: Number = None
+    configurations: int = 1
     report: str | None
-    command: str | None
+    command: str | None = None
 
 
 def read_record(folder: str | os.PathLike[str]) -> RunRecord:
@@ -58,7 +59,7 @@ def list_runs(
     strategy: str | None = None,
     ticker: str | None = None,
 ) -> list[PastRun]:
-    """The runs, sweeps and comparisons under `folder`, newest first. Other folders are skipped.
+    """The runs, sweeps, comparisons, discoveries and studies under `folder`, newest first.
 
     `strategy` and `ticker` keep only the runs that have them.
 
@@ -83,13 +84,23 @@ def list_runs(
 
 def _past_run(path: Path, record: dict[str, Any]) -> PastRun:
     saved = datetime.fromtimestamp((path / RESULT_FILE).stat().st_mtime)
+    report = str(path / "report.html") if (path / "report.html").exists() else None
+    shared = {
+        "folder": str(path),
+        "saved": saved.isoformat(" ", "seconds"),
+        "kind": record["kind"],
+        "report": report,
+    }
+    if record["kind"] == "study":
+        data, finding = record["data"], "structure found" if record["found"] else "no evidence"
+        studied = {"tickers": data["series"], "start": data["first"], "end": data["last"]}
+        return PastRun(**shared, **studied, strategy=record["study"], params={}, finding=finding)
     given = (text.partition("=") for text in record["origin"]["options"].get("params", ()))
+    luck: dict[str, Any] = record.get("luck") or next(iter(record.get("rules", ())), {})
     cells = [cell for cell in record.get("cells", [record]) if cell.get("window")]
-    figures = record if "metrics" in record else {"metrics": {}, "buy_and_hold": {}, "luck": {}}
+    figures = record if "metrics" in record else {"metrics": {}, "buy_and_hold": {}}
     return PastRun(
-        folder=str(path),
-        saved=saved.isoformat(" ", "seconds"),
-        kind=record["kind"],
+        **shared,
         strategy=", ".join(record.get("strategies") or [record["strategy"]]),
         params={name: value for name, _, value in given},
         tickers=record.get("tickers") or record["data"]["tickers"],
@@ -99,8 +110,9 @@ def _past_run(path: Path, record: dict[str, Any]) -> PastRun:
         total_return=figures["metrics"].get("total_return"),
         buy_and_hold_return=figures["buy_and_hold"].get("total_return"),
         sharpe=figures["metrics"].get("sharpe"),
-        p_value=figures["luck"].get("p_adjusted") or figures["luck"].get("p_value"),
-        configurations=record["search"]["combinations"] if "search" in record else len(cells),
-        report=str(path / "report.html") if (path / "report.html").exists() else None,
+        p_value=luck.get("p_adjusted") or luck.get("p_value"),
+        configurations=record.get("search", {}).get("combinations")
+        or record.get("rules_searched")
+        or len(cells),
         command=record["origin"]["command"],
     )

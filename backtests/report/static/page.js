@@ -32,17 +32,24 @@
     let rows = [...body.rows];
     let pageSize = Number(holder.dataset.pageSize);
     let page = 0;
+    const [entry, exit] = ["entry date", "exit date"].map((name) => headings.findIndex((one) => one.textContent === name));
+    const spans = entry >= 0 && exit >= 0;
+    if (spans) rows.forEach((row) => (row.tabIndex = 0));
 
-    const filter = element("input", { type: "search", placeholder: "Filter", ariaLabel: "Filter the rows" });
+    const filter = element("input", { type: "search", placeholder: spans ? "Filter, or a date" : "Filter", ariaLabel: "Filter the rows" });
     const status = element("output");
     const [previous, next, all] = ["Previous", "Next", "Show all"].map((textContent) => element("button", { textContent }));
 
     function show(wantedPage) {
       page = wantedPage;
       const wanted = filter.value.trim().toLowerCase();
-      const matching = wanted
-        ? rows.filter((row) => [...row.cells].some((cell) => cell.textContent.toLowerCase().includes(wanted)))
-        : rows;
+      const isDate = spans && /^\d{4}-\d\d(-\d\d( [\d:]{2,8})?)?$/.test(wanted);
+      const start = (row, column) => row.cells[column].textContent.slice(0, wanted.length);
+      const matching = rows.filter((row) =>
+        isDate
+          ? start(row, entry) <= wanted && wanted <= start(row, exit)
+          : !wanted || [...row.cells].some((cell) => cell.textContent.toLowerCase().includes(wanted)),
+      );
       const first = page * pageSize;
       const shown = matching.slice(first, first + pageSize);
       body.replaceChildren(...shown);
@@ -54,7 +61,7 @@
       next.disabled = first + pageSize >= matching.length;
     }
 
-    if (rows.length > pageSize) {
+    if (rows.length > (spans ? 1 : pageSize)) {
       const controls = element("div", { className: "controls" });
       controls.append(filter, status, previous, next, all);
       holder.append(controls);
@@ -66,6 +73,8 @@
         previous.hidden = next.hidden = all.hidden = true;
         show(0);
       };
+      addEventListener("beforeprint", () => body.replaceChildren(...rows));
+      addEventListener("afterprint", () => show(page));
       show(0);
     }
 
@@ -84,6 +93,33 @@
     });
   }
 
+  // A box that hides part of its width says so.
+  function signOverflow(box) {
+    const hint = element("p", { className: "more", textContent: "Scroll sideways for more \u2192", hidden: true });
+    if (!box.matches("nav")) box.before(hint);
+    const check = () => {
+      const hidden = box.scrollWidth - box.clientWidth;
+      box.classList.toggle("cut-right", hidden - box.scrollLeft > 2);
+      hint.hidden = hidden <= 2;
+    };
+    const watcher = new ResizeObserver(() => requestAnimationFrame(check));
+    [box, ...box.children].forEach((part) => watcher.observe(part));
+    box.onscroll = check;
+    check();
+  }
+
+  let unfolded = [];
+  addEventListener("beforeprint", () => {
+    document.documentElement.classList.add("printing");
+    unfolded = [...document.querySelectorAll("details:not([open])")];
+    unfolded.forEach((one) => (one.open = true));
+  });
+  addEventListener("afterprint", () => {
+    document.documentElement.classList.remove("printing");
+    unfolded.forEach((one) => (one.open = false));
+  });
+
   buildMenu();
   document.querySelectorAll(".table").forEach(enhance);
+  document.querySelectorAll("nav, .scroll").forEach(signOverflow);
 })();

@@ -129,7 +129,7 @@ class MMDR(Model):
         bounds = self._bounds(fitted, X)
         signs = self._signs(bounds)
         refusals = {
-            "too few past objects of this pattern": ~X.iloc[:, _PATTERN].isin(fitted.by_pattern),
+            "too few past weeks had these weekdays": ~X.iloc[:, _PATTERN].isin(fitted.by_pattern),
             "no rule fires": np.isinf(bounds.lower) & np.isinf(bounds.upper),
             "the bounds contradict each other": bounds.lower > bounds.upper,
             "the sign is unclear": signs == 0,
@@ -171,7 +171,14 @@ class MMDR(Model):
         return wording.summary(assessments)
 
     def reason(self, fitted: Regularities, row: pd.DataFrame) -> str:
-        return wording.describe_forecast(self.forecast(fitted, row).iloc[-1], self.horizon)
+        said = wording.describe_forecast(self.forecast(fitted, row).iloc[-1], self.horizon)
+        pattern = int(row.to_numpy()[-1, _PATTERN])
+        if not (rules := getattr(fitted.by_pattern.get(pattern), "rules", None)):
+            return said
+        surest = min(rules, key=lambda rule: rule.p_value)
+        return (
+            f"{said}. Its surest rule: {wording.in_plain_words(pattern, surest, fitted.term_names)}"
+        )
 
     def _objects(
         self, X: pd.DataFrame, y: pd.Series, at_least: int

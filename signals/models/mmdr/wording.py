@@ -1,5 +1,6 @@
 """MMDR's rules, forecasts and record, as words and table rows."""
 
+import re
 from collections import Counter
 from typing import Any
 
@@ -24,6 +25,26 @@ def describe_rule(pattern: int, rule: Rule, term_names: list[str]) -> str:
         for comparison in rule.comparisons
     )
     return f"{pattern_name(pattern)}: {premises} -> higher return"
+
+
+def in_plain_words(pattern: int, rule: Rule, term_names: list[str]) -> str:
+    names = pattern_name(pattern).split()
+    days = names if len(names) == 5 else [f"bar {number}" for number in range(1, 6)]
+
+    def words(term: re.Match[str]) -> str:
+        first, second, *third = (days[int(place) - 1] for place in term[1].split(","))
+        move = f"{first}-to-{second} change"
+        return f"{second}-to-{third[0]} change less its {move}" if third else move
+
+    premises = " and ".join(
+        f"the {'lower' if comparison % 2 else 'higher'} "
+        + re.sub(r"change\(([1-5](?:,[1-5]){1,2})\)", words, term_names[comparison // 2])
+        for comparison in rule.comparisons
+    )
+    return (
+        f"of two such weeks, the one with {premises} did better afterwards in "
+        f"{rule.probability:.0%} of cases"
+    )
 
 
 def describe_fit(
@@ -61,7 +82,7 @@ def describe_forecast(forecast: pd.Series, horizon: int) -> str:
         return action
     return (
         f"the next {horizon} bars should return {' and '.join(limits)}; {forecast.for_rise:,.0f} "
-        f"bounds imply a rise and {forecast.for_fall:,.0f} a fall -> {action}"
+        f"comparisons with past weeks imply a rise and {forecast.for_fall:,.0f} a fall -> {action}"
     )
 
 

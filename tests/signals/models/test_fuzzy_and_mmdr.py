@@ -233,7 +233,7 @@ def test_mmdr_declines_and_says_why():
     fitted, later = walk.fits[-1].fitted, walk.features[624:]
     forecasts = MMDR().forecast(fitted, later)
     assert ((forecasts.declined != "") == (targets_of(walk)[624:] == 0)).all()
-    assert "too few past objects" in MMDR().reason(fitted, walk.features[650:651])
+    assert "too few past weeks" in MMDR().reason(fitted, walk.features[650:651])
     assert "the sign is unclear" in set(forecasts.declined)
     strict = MMDR(min_probability=1)
     assert strict.reason(walk_forward(strict, bars).fits[-1].fitted, later[-1:]).endswith("fires")
