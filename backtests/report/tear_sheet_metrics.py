@@ -46,7 +46,8 @@ class Track:
         return float(np.sqrt(np.square(level / level.cummax().clip(lower=1) - 1).mean()))
 
     def by(self, period: str) -> pd.Series:
-        return (1 + self.r).groupby(self.r.index.to_period(period)).prod() - 1
+        """Rounded, so that a month which ends where it began is neither up nor down."""
+        return ((1 + self.r).groupby(self.r.index.to_period(period)).prod() - 1).round(13)
 
     def yearly(self, returns: pd.Series) -> float:
         return float(max((1 + returns).prod(), 0) ** (self.per_year / len(returns)) - 1)

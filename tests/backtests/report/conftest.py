@@ -1,4 +1,7 @@
+import json
 import shutil
+import subprocess
+import threading
 
 import pandas as pd
 import pytest
@@ -103,17 +106,18 @@ def browser():
 def visit(browser, tmp_path):
     """Opens a page from a file. Any console message, error, dialog or request fails the test."""
     file, problems = tmp_path / "page.html", []
-    context = browser.new_context(timezone_id="America/Los_Angeles")
+    context = browser.new_context(timezone_id="America/Los_Angeles", has_touch=True)
     context.set_default_timeout(20_000)
 
     def note_request(request):
         if request.url != file.as_uri() and not request.url.startswith("data:"):
             problems.append(request.url)
 
-    def opened(html, width=1280):
+    def opened(html, width=1280, **media):
         file.write_text(html, "utf-8")
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(**media)
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(error.stack))
         page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
@@ -124,3 +128,46 @@ def visit(browser, tmp_path):
     yield opened
     context.close()
     assert problems == []
+
+
+@pytest.fixture(scope="module")
+def firefox(tmp_path_factory):
+    """Gives the value of a script on a file's page. Playwright cannot drive a stock Firefox."""
+    client = pytest.importorskip("websockets.sync.client")
+    if not (path := shutil.which("firefox-esr") or shutil.which("firefox")):
+        pytest.skip("no Firefox on PATH")
+    profile = tmp_path_factory.mktemp("firefox")
+    # All that it would fetch by itself goes to a proxy that is not there.
+    settings = {"type": 1, "socks": '"127.0.0.1"', "socks_port": 9, "socks_remote_dns": "true"}
+    lines = (f'user_pref("network.proxy.{name}", {value});' for name, value in settings.items())
+    (profile / "user.js").write_text("\n".join(lines))
+    flags = ["--headless", "--no-remote", "--profile", profile, "--remote-debugging-port=0"]
+    with subprocess.Popen([path, *flags], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            address = next(line.split()[-1] for line in process.stderr if "ws://" in line)
+            threading.Thread(target=process.stderr.read, daemon=True).start()
+            with client.connect(f"{address}/session", proxy=None, max_size=None) as socket:
+
+                def ask(method, **params):
+                    socket.send(json.dumps({"id": 1, "method": method, "params": params}))
+                    return json.loads(socket.recv(60))["result"]
+
+                def evaluated(file, width, script):
+                    ask(
+                        "browsingContext.setViewport",
+                        **tab,
+                        viewport={"width": width, "height": 800},
+                    )
+                    ask("browsingContext.navigate", **tab, url=file.as_uri(), wait="complete")
+                    expression = f"({script})().then(JSON.stringify)"
+                    answer = ask(
+                        "script.evaluate", expression=expression, target=tab, awaitPromise=True
+                    )
+                    assert answer["type"] == "success", answer
+                    return json.loads(answer["result"]["value"])
+
+                ask("session.new", capabilities={})
+                tab = {"context": ask("browsingContext.create", type="tab")["context"]}
+                yield evaluated
+        finally:
+            process.terminate()

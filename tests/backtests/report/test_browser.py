@@ -6,6 +6,7 @@ import backtests
 from feeds.simulator import simulate_market
 
 STRATEGY_BLUE = [0, 114, 178]
+CHOSEN_PINK = [204, 121, 167]
 DARK_GREY = [86, 96, 112]
 COUNT_PIXELS = """(canvas, colour) => {
   const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
@@ -56,8 +57,12 @@ def test_the_first_screen_answers_and_every_chart_is_drawn(visit, html, result):
 
 def test_the_charts_zoom_and_tell_of_a_trade(visit, html, result):
     page = visit(html)
-    page.get_by_role("button", name="Log scale").click()
-    assert page.locator("#equity-chart").evaluate("holder => holder.chart.scales.y.distr") == 3
+    equity = page.locator("#equity-chart")
+    equity.get_by_label("Zoom in").click()
+    zoomed = span(page, "equity")
+    equity.get_by_role("button", name="Log scale").click()
+    assert equity.evaluate("holder => holder.chart.scales.y.distr") == 3
+    assert span(page, "equity") == zoomed
 
     whole, chart = span(page, "price"), page.locator("#price-chart")
     chart.get_by_label("Zoom in").click()
@@ -70,7 +75,10 @@ def test_the_charts_zoom_and_tell_of_a_trade(visit, html, result):
     page.mouse.up()
     assert span(page, "price") == pytest.approx(whole * 100 / plot.bounding_box()["width"], 0.05)
 
-    other = chart.locator("option").nth(1).inner_text()
+    other, zoomed = chart.locator("option").nth(1).inner_text(), span(page, "price")
+    for ticker in (1, 0):
+        chart.locator("select").select_option(index=ticker)
+        assert span(page, "price") == zoomed
     trades = result.trades.head(25).iloc[10:]
     row = (trades.exit_date - trades.entry_date)[trades.ticker == other].idxmin()
     page.locator("#trades tbody tr").nth(row).click()
@@ -80,7 +88,52 @@ def test_the_charts_zoom_and_tell_of_a_trade(visit, html, result):
     plot.hover()
     trade, tip = trades.loc[row], chart.locator(".tip").inner_text()
     assert f"{trade['return']:+.2%} after costs" in tip
-    assert f"In {trade.entry_date:%Y-%m-%d} at {trade.entry_price:.2f}" in tip
+    assert f"In {trade.entry_date:%Y-%m-%d} at {trade.entry_price:.2f}: the target is" in tip
+    assert chart.locator(".chosen").inner_text() == tip
+    assert chart.locator("canvas").evaluate(COUNT_PIXELS, CHOSEN_PINK) > 500
+
+
+def test_trades_and_charts_work_by_keyboard_and_touch(visit, html, result):
+    page = visit(html, width=390)
+    chart, trades = page.locator("#price-chart"), result.trades
+    page.locator("#trades tbody tr").nth(3).press("Enter")
+    assert f"In {trades.entry_date[3]:%Y-%m-%d}" in chart.locator(".chosen").inner_text()
+    chart.get_by_role("button", name="Next trade").tap()
+    following = trades[4:].query(f"ticker == '{trades.ticker[3]}'").entry_date.iloc[0]
+    assert f"In {following:%Y-%m-%d}" in chart.locator(".chosen").inner_text()
+    chart.locator(".u-over").tap()
+    assert f"In {following:%Y-%m-%d}" in chart.locator(".tip").inner_text()
+    for _ in range(2):
+        page.locator("#equity-chart").press("ArrowLeft")
+    assert (
+        f"{result.equity.index[-3]:%Y-%m-%d}"
+        in page.locator("#equity-chart .u-legend").inner_text()
+    )
+
+
+def test_a_date_gives_the_holdings_and_the_open_trades(visit, html, result):
+    page, day = visit(html), "2001-06-13"
+    page.get_by_label("Show the holdings on").fill(day)
+    listed = page.locator(".held li").all_inner_texts()
+    assert set(listed[:-1]) == {
+        f"{name} {part:.1%}" for name, part in result.weights.loc[day].items()
+    }
+    page.locator("#trades").get_by_label("Filter").fill(day)
+    spanning = result.trades.query(f"entry_date <= '{day}' <= exit_date").entry_date
+    assert column(page, "trades", 2) == list(spanning.astype(str)) and len(spanning) == 2
+
+
+def test_the_dark_theme_is_dark_but_paper_is_not(visit, html, result):
+    page = visit(html, color_scheme="dark")
+    colour = "getComputedStyle(document.body).backgroundColor"
+    assert page.evaluate(colour) == "rgb(20, 24, 29)"
+    assert page.locator("#drawdown-chart canvas").evaluate(COUNT_PIXELS, STRATEGY_BLUE) == 0
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    assert page.evaluate(colour) == "rgb(255, 255, 255)"
+    assert page.locator("#equity-chart canvas").evaluate(COUNT_PIXELS, STRATEGY_BLUE) > 100
+    assert page.locator("#trades tbody tr").count() == len(result.trades) > 25
+    assert page.locator("#price-chart .printed").inner_text() in result.data.tickers
 
 
 def test_the_trade_list_sorts_pages_and_filters(visit, html, result):

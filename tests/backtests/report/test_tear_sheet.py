@@ -249,10 +249,10 @@ def test_every_figure_equals_its_definition(cash_rate, no_plots):
     result = run("sma_cross", "MSFT", cash_rate=cash_rate)
     values, per_year = curves_of(result).values, result.window.bars_per_year
     own, held = tear_sheet(curves_of(result)).metrics.values()
-    assert own == pytest.approx(by_definition(*(values[one] for one in values), per_year), rel=1e-6)
+    assert own == pytest.approx(by_definition(*(values[one] for one in values), per_year))
     expected = by_definition(values.buy_and_hold, values.buy_and_hold, values.cash, per_year)
     relative = dict.fromkeys(list(own)[-6:])
-    assert held == pytest.approx(expected | relative, rel=1e-6) and "R^2" in relative
+    assert held == pytest.approx(expected | relative) and "R^2" in relative
 
 
 def test_the_plots_show_what_they_say(monkeypatch):
