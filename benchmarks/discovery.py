@@ -42,7 +42,7 @@ NOISE = {  # the searched bars, the depth, and the number of markets
     "30 stocks, 10 with rare leaps": (partial(lottery_stocks, 600, 30), 2, 100),
 }
 PLANTED_T, PLANTED_BARS, PLANTED_MARKETS = 6, 3500, 50
-NEAR_COPY = 0.75  # the correlation of the two rules' holdings
+ALIKE = (0.5, 0.75)  # correlations of the two rules' holdings
 
 
 def _survives(name: str, number: int) -> bool:
@@ -64,7 +64,7 @@ def alarms() -> Iterator[Row]:
         }
 
 
-def _finds(number: int) -> tuple[bool, bool]:
+def _finds(number: int) -> tuple[bool, float]:
     searched = round(0.7 * PLANTED_BARS)
     market, fires = planted_rule(PLANTED_T, PLANTED_BARS, searched, seed=number)
     forget()
@@ -73,8 +73,7 @@ def _finds(number: int) -> tuple[bool, bool]:
         found.save(folder, report=False)
         rule = load_plugin(Path(folder, found.rules[0].file)).signal
     entries = (1.0 * rule.entries(market.bars())).rolling(rule.hold, min_periods=1).mean()
-    is_first = np.corrcoef(np.sign(entries), fires)[0, 1] >= NEAR_COPY
-    return bool(found.survivors), bool(found.survivors and is_first)
+    return bool(found.survivors), np.corrcoef(np.sign(entries), fires)[0, 1]
 
 
 def power() -> Iterator[Row]:
@@ -82,7 +81,12 @@ def power() -> Iterator[Row]:
     yield {
         "Markets": PLANTED_MARKETS,
         "A rule survives": share(found[0]),
-        "And the first is the planted one, or a near copy": share(found[1]),
+        **{
+            f"And the first correlates {least} with the planted": share(
+                found[0] & (found[1] >= least)
+            )
+            for least in ALIKE
+        },
     }
 
 

@@ -141,7 +141,7 @@ def _leads(found: DiscoveryRecord) -> Picture:
             label="Each mirror's best rule",
         )
         axes.axvline(best, color=figures.STRATEGY, linewidth=2.5, label="The best real rule")
-        axes.set(xlabel="t above the usual best of its length", ylabel="Mirrored markets")
+        axes.set(xlabel="Lead in t over the usual best", ylabel="Mirrored markets")
         axes.locator_params("y", integer=True)
         figure.legend(loc="outside upper left", ncols=2)
         caption = "A real rule must stand to the right of 95% of the mirrors' best."

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from backtests.core.errors import no_exit
 from backtests.core.progress import Progress, hushed
@@ -29,26 +30,44 @@ def best_scores(finalists: list[Finalist], depth: int) -> list[float]:
 @dataclass(frozen=True)
 class Chance:
     """Long rules are so many that their best always scores more. So each length is measured from
-    its own usual best, which gives it its own share of the false alarms."""
+    its own usual best, which gives it its own share of the false alarms. A score's odds go by its
+    square, so it is the squares that are levelled."""
 
     real: list[float]
     mirrors: list[list[float]]
 
     @cached_property
-    def usual(self) -> np.ndarray:
+    def _usual(self) -> np.ndarray:
         return np.median([self.real, *self.mirrors], axis=0)
+
+    @cached_property
+    def _handicaps(self) -> np.ndarray:
+        return self._usual.max() ** 2 - self._usual**2
+
+    def _lead(self, scores: ArrayLike, handicaps: np.ndarray) -> np.ndarray:
+        squares = np.multiply(scores, np.abs(scores)) + handicaps
+        return np.sign(squares) * np.sqrt(np.abs(squares)) - self._usual.max()
 
     @cached_property
     def leads(self) -> np.ndarray:
         """Of each mirror's best rule over the usual best."""
-        return (np.array(self.mirrors) - self.usual).max(axis=1)
+        return self._lead(self.mirrors, self._handicaps).max(axis=1)
 
     @property
     def matches(self) -> int:
-        return int((self.leads >= (self.real - self.usual).max()).sum())
+        return int((self.leads >= self._lead(self.real, self._handicaps).max()).sum())
 
     def lead_of(self, rule: Found) -> float:
-        return float(rule.score - self.usual[len(rule.conditions) - 1])
+        return float(self._lead(rule.score, self._handicaps[len(rule.conditions) - 1]))
+
+    def odds_of(self, rule: Found) -> float:
+        """The logarithm of its odds against the usual best."""
+        return (max(rule.score, 0) ** 2 - self._usual[len(rule.conditions) - 1] ** 2) / 2
+
+    def needed(self, length: int) -> float:
+        """The score at which a rule of this length survives."""
+        level = self._usual.max() + np.quantile(self.leads, 1 - SIGNIFICANCE)
+        return float(np.sqrt(max(level**2 - self._handicaps[length - 1], 0)))
 
     def p_of(self, rule: Found) -> float:
         return float(1 + (self.leads >= self.lead_of(rule)).sum()) / (1 + len(self.leads))

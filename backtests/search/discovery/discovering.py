@@ -136,9 +136,8 @@ def discover_rules(
         )
     sources = rule_files([one for _, one, _ in outcomes], mine, names)
     rules = [one[0].updated(file=file) for one, file in zip(outcomes, sources, strict=False)]
-    needed = luck.usual[min(1, settings.depth - 1)] + np.quantile(luck.leads, 1 - SIGNIFICANCE)
     # Where costs leave luck nothing, a real gain must still stand out from its own noise.
-    needed = max(needed, _LEAST_SCORE)
+    needed = max(luck.needed(min(2, settings.depth)), _LEAST_SCORE)
     detectable = (needed + _FOUR_IN_FIVE) * mine.noise(_USUAL_SHARE)
     record = DiscoveryRecord(
         verdict=rules[0].verdict,

@@ -18,12 +18,16 @@ from backtests.search.discovery.records import MinedRule
 
 LISTED = 10
 BEST_FIRST: tuple[Verdict, ...] = ("edge", "unproven", "eaten_by_costs", "no_evidence")
-_ALIKE, _NEAR_COPY = 0.5, 0.75  # correlations of two rules' holdings
+_ALIKE, _NEAR_COPY = 0.5, 0.6  # correlations of two rules' holdings
 _COMPARED_CELLS = 200_000
 
 
 def distinct(mine: Mine, finalists: list[Finalist], luck: Chance) -> list[Finalist]:
-    """The best first. A short rule stands for its near copies, unless it is clearly worse."""
+    """The best first. A short rule stands for its near copies, unless it is clearly worse.
+
+    The top score of a family is also its luckiest, so of the shortest it is the one most like the
+    other good rules that stands for them.
+    """
     ranked = sorted(finalists, key=lambda one: -luck.lead_of(one.rule))
     step = mine.counted.size // _COMPARED_CELLS | 1
     holdings = np.array(
@@ -44,9 +48,10 @@ def distinct(mine: Mine, finalists: list[Finalist], luck: Chance) -> list[Finali
                 and luck.p_of(ranked[at].rule) <= max(luck.p_of(leader), SIGNIFICANCE)
             )
         ]
-        listed.append(
-            ranked[shortest := min(copies, key=lambda at: len(ranked[at].rule.conditions))]
-        )
+        odds = np.array([luck.odds_of(ranked[at].rule) for at in left])
+        support = alike[:, left] @ np.exp((odds - odds.max()) / 2)
+        shortest = min(copies, key=lambda at: (len(ranked[at].rule.conditions), -support[at]))
+        listed.append(ranked[shortest])
         left = [at for at in left[1:] if max(alike[best, at], alike[shortest, at]) < _ALIKE]
     return sorted(listed, key=lambda one: luck.p_of(one.rule))
 

@@ -40,6 +40,7 @@ _LEAST_DEEP = 10
 _OF_THE_MARKET = ("market", "relative_return", "beta", "own_volatility")
 _CROWD_FEATURES = ("beta_60", "own_volatility_60", "market_return_20", "market_volatility_20")
 _STACKED_CELLS = 20_000_000
+_MOST_SKEWING = 8  # deviations; one crash must not set the skew of every rule
 _DECAY, _CALMEST = 0.94, 0.2  # as in the luck test
 
 
@@ -236,14 +237,30 @@ class Mine:
         has_bar, allowed = self.market.has_bar | self.is_crowd, holdable(self.market)
         return np.ascontiguousarray(has_bar.T), np.ascontiguousarray(allowed.T)
 
+    @cached_property
+    def _moments(self) -> np.ndarray:
+        """Each ticker's mean square and cube of a bar's gain."""
+        gains = np.clip(self.gains, -_MOST_SKEWING, _MOST_SKEWING) * self.counted.T
+        squares = np.square(gains)
+        sums = np.array([squares.sum(axis=1), np.einsum("ij,ij->i", squares, gains)])
+        return sums / np.maximum(self.counted.sum(axis=0), 1)
+
     def traded(self, rule: Found) -> Finalist | None:
         """None if it has too few separate occasions. Tickers on one date count as one trial."""
         borrowing = (rule.side < 0) * self.window.costs.borrow_rate / self.window.bars_per_year
+        held = self.held(rule)
         score, trades, occasions, gain, most = _score(
-            self.held(rule), self.gains, *self._returns, rule.side, self._round_trip, borrowing
+            held, self.gains, *self._returns, rule.side, self._round_trip, borrowing
         )
         if occasions < LEAST_OCCASIONS:
             return None
+        bars = np.count_nonzero(held, axis=1)
+        squares, cubes = self._moments @ bars
+        skew = rule.side * cubes / squares**1.5 if squares else 0.0
+        if not self.is_crowd:  # the mean that was taken out is partly of the rule's own bars
+            rest = 1 - min(bars.sum() / self.cells.steps.shape[1], 0.5)
+            score, skew = score / np.sqrt(rest), skew * (2 * rest - 1) / np.sqrt(rest)
+        score = _without_skew(score, skew)
         score = score if gain > 0 else min(score, 0.0)  # calm bars count more, but earn no more
         return Finalist(rule._replace(score=score), trades, gain / trades, most)
 
@@ -254,6 +271,15 @@ class Mine:
         """The error of the mean return a bar of a rule that is held on this share of them."""
         moves = self._returns[0][self.counted.T]
         return float(moves.std() / np.sqrt(share * len(moves)))
+
+
+def _without_skew(score: float, skew: float) -> float:
+    """Hall's (1992) correction of a t-statistic, for the skew of the sum behind it.
+
+    Where falls are rarer and longer than rises, many rules miss them all by chance and look
+    steady. A mirrored market has no skew, so its best rule would set too low a bar.
+    """
+    return score + skew * (2 * score**2 + 1) / 6 + skew**2 * score**3 / 27
 
 
 @compiled

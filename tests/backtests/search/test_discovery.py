@@ -118,6 +118,15 @@ def test_rare_leaps_are_no_edge_for_those_who_sell_them():
     ] == [0] * 3
 
 
+def test_rules_that_miss_the_rare_falls_score_no_more_than_those_that_sell():
+    best = {1: [], -1: []}
+    for seed in range(40):
+        found = Miner(Terms(), 0, 2)(simulate_market(800, seed=seed, skew=-0.8)).finalists()
+        for side, scores in best.items():
+            scores.append(max(one.rule.score for one in found if one.rule.side == side))
+    assert abs(np.mean(best[1]) - np.mean(best[-1])) < 0.2  # 0.5 for the plain t-statistic
+
+
 def test_every_hour_of_the_day_is_searched():
     market = simulate_market(2000, freq="h")
     market = replace(market, index=pd.date_range("2020-01-06", periods=2000, freq="h"))
