@@ -19,7 +19,7 @@ from backtests.search.discovery.records import MinedRule
 LISTED = 10
 BEST_FIRST: tuple[Verdict, ...] = ("edge", "unproven", "eaten_by_costs", "no_evidence")
 _ALIKE, _NEAR_COPY = 0.5, 0.6  # correlations of two rules' holdings
-_CLEARLY_WORSE = 2.0  # in the logarithm of the odds
+_CLEARLY_WORSE = 2 * np.log(20)  # a gap between two squared scores: odds of 20 to 1
 _COMPARED_CELLS = 200_000
 
 
@@ -36,21 +36,21 @@ def distinct(mine: Mine, finalists: list[Finalist], luck: Chance) -> list[Finali
     )
     with np.errstate(all="ignore"):
         alike = np.nan_to_num(np.atleast_2d(np.corrcoef(holdings, dtype=np.float32)))
+    odds = np.array([luck.odds_of(one.rule) for one in ranked])
     listed, left = list[Finalist](), list(range(len(ranked)))
     while left and len(listed) < LISTED:
         leader = ranked[best := left[0]].rule
-        odds = {at: luck.odds_of(ranked[at].rule) for at in left}
         copies = [
             at
             for at in left
             if at == best
             or (
                 alike[best, at] >= _NEAR_COPY
-                and odds[at] >= odds[best] - _CLEARLY_WORSE
+                and leader.score**2 - ranked[at].rule.score ** 2 <= _CLEARLY_WORSE
                 and luck.p_of(ranked[at].rule) <= max(luck.p_of(leader), SIGNIFICANCE)
             )
         ]
-        support = alike[:, left] @ np.exp([(one - odds[best]) / 2 for one in odds.values()])
+        support = alike[:, left] @ np.exp((odds[left] - odds[best]) / 2)
         shortest = min(copies, key=lambda at: (len(ranked[at].rule.conditions), -support[at]))
         listed.append(ranked[shortest])
         left = [at for at in left[1:] if max(alike[best, at], alike[shortest, at]) < _ALIKE]
