@@ -135,7 +135,7 @@ def feeds_of(market: Market) -> list[BarsFeed]:
 def _extra_lines(bars: pd.DataFrame) -> dict[str, str]:
     """Each column by its line's name, and by that in small letters; unless a feed uses the name."""
     lines = {}
-    for name in bars.select_dtypes("number").columns.difference(BAR_COLUMNS, sort=False):
+    for name in bars.select_dtypes(["number", "bool"]).columns.difference(BAR_COLUMNS, sort=False):
         line = re.sub(r"\W", "_", str(name))
         if line.lower().replace("_", "") in ("openinterest", "openint", "oi"):
             lines["openinterest"] = name

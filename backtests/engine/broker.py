@@ -9,7 +9,6 @@ import numpy as np
 
 from backtests.engine.own_terms import OwnTermsBroker
 from backtests.engine.window import Window
-from feeds.backtrader_feed import closing_numbers
 from feeds.errors import InputError
 from strategies.core.trading import book, pricing, rules
 from strategies.core.trading.strategy import Ruled
@@ -61,13 +60,13 @@ class RecordingBroker(OwnTermsBroker):
         self.placed: list[Placed] = []
         self.waiting: list[Placed] | None = None  # the orders that outlived the bars
         self.rejections: list[tuple[int, str]] = []
-        self._days = closing_numbers(window.market.index).tolist()
         self.book = book.Book.flat(window.tape)
         self._earns = bool(self.whole.cash_return.any())
         self._short_value, self._ruined, self._interest, self._cash_left = 0.0, False, 0.0, 0.0
         self._quote: float | None = None
         self._trying: bt.Order = None
-        self._is_matching = False
+        self._is_matching = self.is_at_open = False
+        self._sent: dict[int, tuple[Any, ...]] = {}  # the terms of each live order, as last seen
         self._entered: dict[int, tuple[float, float, float]] = {}  # this bar, since an order's fill
         self._is_capped = supervise and bool(len(window.tape.most_shares))
         if self._is_capped:
@@ -96,6 +95,7 @@ class RecordingBroker(OwnTermsBroker):
             )
         if self.waiting is None:
             self.placed.append(self.describe(order))
+            self._sent[order.ref] = _terms(order)
         return super().submit(order, check)
 
     def cancel(self, order: bt.Order, bracket: bool = False) -> bool:
@@ -106,23 +106,27 @@ class RecordingBroker(OwnTermsBroker):
             self.placed.append(self.describe(order)._replace(kind=CANCEL))
         return super().cancel(order, bracket)
 
+    def note_edits(self) -> None:
+        """An order that was changed where it lay counts as taken back and sent again."""
+        for order in (*self.submitted, *self.pending) if self.supervise else ():
+            terms = _terms(order)
+            if self.waiting is None and self._sent.get(order.ref, terms) != terms:
+                self._sent[order.ref], edited = terms, self.describe(order)
+                self.placed += [edited._replace(kind=CANCEL), edited]
+
     def finish(self) -> None:
         """What is sent after the last bar, as in `stop`, is no decision."""
         if self.waiting is None:
             self.waiting = [self.describe(order) for order in (*self.submitted, *self.pending)]
 
     def describe(self, order: bt.Order) -> Placed:
-        at_open, units = self._has_opened(order.data), self.units(order.data)
+        at_open, units = self.is_at_open, self.units(order.data)
         price = 0.0 if order.exectype in (bt.Order.Market, bt.Order.Close) else order.created.price
         ticker, kind = self._ticker(order.data), order.getordername()
         follows = order.parent.size if order.parent is not None and order.parent.alive() else 0.0
         bar = len(self.equity) - (not at_open)
-        return Placed(bar, at_open, ticker, kind, order.size * units, price, follows * units)
-
-    def _has_opened(self, feed: Any) -> bool:
-        """Whether the feed shows a bar that the broker has yet to finish."""
-        bar = len(self.equity)
-        return bar < len(self._days) and len(feed) > 0 and feed.datetime[0] == self._days[bar]
+        shares = order.executed.remsize * units
+        return Placed(bar, at_open, ticker, kind, shares, price, follows * units)
 
     def notify(self, order: bt.Order) -> None:
         if order.status in (order.Margin, order.Rejected):
@@ -132,9 +136,9 @@ class RecordingBroker(OwnTermsBroker):
 
     def next(self) -> None:
         bar, window = len(self.equity), self.window
-        if bar == len(self._days):  # a resampled feed gives its unfinished bar a turn of its own
-            self.finish()
+        if self.waiting is not None:
             return
+        self.note_edits()
         self.set_coc(self.p.coc)
         if self.supervise and self.has_begun and self.cash != self._cash_left:
             self.add_cash(self.cash)
@@ -144,6 +148,7 @@ class RecordingBroker(OwnTermsBroker):
         if self.supervise:
             self._close_what_must_close(bar)
         self.match_orders()
+        self.is_at_open = False
         self._cash_left = self.cash = self.cash + self._interest
         self._revalue()
         self.equity.append(
@@ -153,7 +158,7 @@ class RecordingBroker(OwnTermsBroker):
         if self.schemes:
             cash -= (self._valuelever - self._value) * ("margin_rate" in window.terms.typed)
             costs = costs._replace(borrow_rate=0.0) if self.borrows_by_itself else costs
-        is_running = window.start <= bar < len(self._days) - 1 and self._value > 0
+        is_running = window.start <= bar < len(window.market) - 1 and self._value > 0
         if is_running and (self._earns or self._short_value or cash < 0):
             self._interest = pricing.carry(
                 costs, self.whole.rates, bar + 1, cash, self._short_value
@@ -164,6 +169,8 @@ class RecordingBroker(OwnTermsBroker):
             self._is_matching = True
             super().next()
             self._is_matching, self._entered = False, {}
+            if self.supervise:  # trailing stops have moved, and some orders are partly filled
+                self._sent = {one.ref: _terms(one) for one in (*self.submitted, *self.pending)}
 
     def _bracketize(self, order: bt.Order, cancel: bool = False) -> None:
         """A bracket's exits are live from its entry on. backtrader would wait for the next bar.
@@ -179,10 +186,17 @@ class RecordingBroker(OwnTermsBroker):
             elif order.exectype == bt.Order.Limit and entry != first:
                 sure = sorted((entry, data.close[0]))
                 high, low = (sure[1], low) if order.isbuy() else (high, sure[0])
-            for exit_order in [one for one in self._toactivate if one.parent == order]:
-                self._toactivate.remove(exit_order)
-                exit_order.activate()
-                self._entered[exit_order.ref] = entry, high, low
+            exits = [one for one in self._toactivate if one.parent == order]
+            is_stopped = any(
+                _BY_KIND.get(one.exectype, (None,))[0] == book.STOP
+                and (high >= one.created.price if one.isbuy() else low <= one.created.price)
+                for one in exits
+            )
+            for one in exits:
+                self._toactivate.remove(one)
+                one.activate()
+                comes_late = is_stopped and one.exectype == bt.Order.Limit
+                self._entered[one.ref] = (entry,) * 3 if comes_late else (entry, high, low)
 
     def pay_in(self) -> None:
         window = self.window
@@ -371,6 +385,10 @@ class RecordingBroker(OwnTermsBroker):
         if others + abs(after) * price > most * self._value:
             return f"would have held more than {most:g} times the account's equity"
         return None
+
+
+def _terms(order: bt.Order) -> tuple[Any, ...]:
+    return order.exectype, order.created.price, order.created.pricelimit, order.executed.remsize
 
 
 def _traded(feed: Any) -> Any:

@@ -9,7 +9,8 @@ import backtrader as bt
 import numpy as np
 
 from backtests.core.errors import LookAheadError
-from backtests.core.progress import is_hushed
+from backtests.core.progress import hushed, is_hushed
+from backtests.core.sparing import handles_spared
 from backtests.engine.account import Account
 from backtests.engine.broker import CANCEL, Placed, RecordingBroker
 from backtests.engine.past_only import Opening, hide_the_future
@@ -42,8 +43,14 @@ class _Cerebro(bt.Cerebro):
     def _check_timers(self, runstrats: Any, dt0: float, cheat: bool = False) -> None:
         """With `cheat`, this is the first thing to happen on a bar."""
         if cheat:
-            if len(self.broker.equity) > self.until:
+            broker = self.broker
+            broker.note_edits()
+            if len(broker.equity) > self.until:
                 raise _Enough
+            # A resampled feed gives its unfinished bar a turn of its own.
+            if len(broker.equity) == len(broker.window.market):
+                broker.finish()
+            broker.is_at_open = broker.waiting is None
             if self.opens:
                 opened = (feed for feed in self.datas if len(feed) and feed.datetime[0] == dt0)
                 self.opening = Opening(opened, self.revealed)
@@ -65,6 +72,7 @@ class _Cerebro(bt.Cerebro):
         self._finish()
 
     def _finish(self) -> None:
+        self.broker.note_edits()
         self.broker.finish()
         if is_hushed():
             raise _Enough
@@ -81,22 +89,29 @@ class BacktraderJob:
     intervals: tuple[Interval, ...] = ()  # of further, resampled feeds
 
     def run(self) -> "BacktraderRun":
-        cerebro = self._ran()
-        broker, window, market = cerebro.broker, self.window, self.window.market
-        fills = np.array(broker.fills, FILL)
+        job = self
+        if self.targets is None and self.window.tape.flow:  # deposits wait until it can trade
+            with hushed():
+                job = replace(self, window=replace(self.window, start=self._start(self._ran())))
+        return job._outcome(job._ran())
+
+    def _start(self, cerebro: _Cerebro) -> int:
+        window = self.window
         ready = ready_on(cerebro) if self.targets is None else window.start
-        start = max(
-            window.start,
-            int(min([len(market) - 1 if ready is None else ready, *fills["bar"][:1] - 1])),
+        first_fill = [bar - 1 for bar, *_ in cerebro.broker.fills[:1]]
+        return max(
+            window.start, min([len(window.market) - 1 if ready is None else ready, *first_fill])
         )
-        if window.tape.flow_bars[0] <= start - window.start and start < len(market) - 1:
-            return replace(self, window=replace(window, start=start)).run()  # paid in too soon
+
+    def _outcome(self, cerebro: _Cerebro) -> "BacktraderRun":
+        broker, market, start = cerebro.broker, self.window.market, self._start(cerebro)
+        fills = np.array(broker.fills, FILL)
         window = Window(market, start, broker.terms_met(broker.feeds, fills))
         fills["bar"] -= window.start
         # A strategy may end the run early with `runstop`. What it holds then stays as valued.
         equity = np.pad(broker.equity, (0, len(market) - len(broker.equity)), "edge")
         equity = equity[window.start :] + (window.terms.cash - equity[window.start])
-        rejected = Counter(cause for bar, cause in broker.rejections if bar > window.start)
+        rejected = Counter(cause for bar, cause in broker.rejections if bar > start or not bar)
         account = Account(window, equity, fills, broker.book, self.plugin.trading)
         if broker.is_geared:  # backtrader makes no margin call, so the baselines get room too
             leverage = max(1.0, 2 * float(np.abs(account.weights).sum(axis=1).max()))
@@ -132,7 +147,8 @@ class BacktraderJob:
         terms = window.tape, window.costs, window.terms.cash, feeds, broker.book
         venue = Venue(window.market, window.start, *terms, broker.match_orders, broker.pay_in)
         try:
-            with suppress(_Enough):
+            names = vars(plugin.source.module()) if plugin.source and is_hushed() else {}
+            with suppress(_Enough), handles_spared(names):
                 plugin.run_in(cerebro, venue, self.targets)
         except ZeroDivisionError as error:
             if cerebro.opening and not cerebro.revealed:

@@ -164,7 +164,10 @@ class OwnTermsBroker(bt.brokers.BackBroker):
         has_own_fees = not self._typed & {"commission_bps", "min_fee"}
         cash = self.startingcash
         parts: list[Any] = [cash != self.window.terms.cash and f"cash {money(cash)}"]
-        for scheme in self.schemes.values():
+        for name, scheme in self.schemes.items():
+            if name and name not in (feed._name for feed in self.cerebro.datas):
+                parts.append(f"its scheme for '{name}' is unused, as no feed has that name")
+                continue
             p, is_standard = scheme.p, type(scheme) in (bt.CommInfoBase, bt.CommissionInfo)
             fee = f"{p.commission:g} a {'share' if scheme.stocklike else 'contract'}"
             fee = f"{p.commission * 100:g}%" if scheme._commtype == scheme.COMM_PERC else fee

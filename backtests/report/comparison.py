@@ -29,13 +29,20 @@ def comparison_document(comparison: ComparisonData) -> Document:
         text = f"{one.window.start} to {one.window.end}; prices: {one.data.source}"
         spans.setdefault(text, {})[ticker] = None
     windows = [Fact(subject(list(tickers)), text) for text, tickers in spans.items()]
+    own = [
+        Fact(f"{name} on {ticker}", "; ".join(fact.text for fact in run.terms(one.costs)))
+        for (name, ticker), one in comparison.results.items()
+        if one.own_terms
+    ]
+    shared = run.terms(comparison.costs) * (len(own) < len(comparison.results))
     return Document(
         f"{rivals} on {subject(comparison.tickers)}",
-        [*windows, *run.terms(comparison.costs)],
+        [*windows, *shared, *own],
         summary=[table],
         verdict=Banner(comparison.verdict, comparison.verdict_text),
         evidence=[notes],
-        subtitle="On each ticker, all strategies share one window and the same costs.",
+        subtitle="On each ticker, all strategies share one window"
+        + (", but some set their own terms." if own else " and the same costs."),
         page=lambda: [
             Section(
                 "results", "Results", [table, notes], "After costs. Names link to their reports."

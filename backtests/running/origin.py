@@ -98,10 +98,10 @@ def _absolute(value: Any) -> Any:
         return [_absolute(item) for item in value]
     if not isinstance(value, str):
         return value
-    name, equals, rest = ("", "", value) if Path(value).exists() else value.rpartition("=")
-    for path in (rest, rest.rpartition(":")[0]):
-        if path and Path(path).exists():
-            return f"{name}{equals}{Path(path).resolve()}{rest.removeprefix(path)}"
+    for name, equals, rest in (("", "", value), value.partition("="), value.rpartition("=")):
+        for path in (rest.rsplit(":", cuts)[0] for cuts in range(3)):
+            if path and Path(path).exists():
+                return f"{name}{equals}{Path(path).resolve()}{rest.removeprefix(path)}"
     return value
 
 

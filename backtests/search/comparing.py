@@ -100,7 +100,7 @@ class MeasuredComparison:
             verdict_text=text,
             cells=cells,
             reruns=self.settings.reruns,
-            costs=next(iter(results.values())).costs,
+            costs=min(results.values(), key=lambda one: bool(one.own_terms)).costs,
             seed=self.settings.seed,
             versions=versions(),
             origin=self.origin,

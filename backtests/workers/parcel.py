@@ -12,6 +12,7 @@ from typing import Any
 
 import cloudpickle
 
+from backtests.core.sparing import files_spared
 from backtests.workers.job import Job
 from strategies.core.plugins.neighbours import Modules, imports_in, modules_behind
 
@@ -33,7 +34,8 @@ def unpack(parcel: bytes) -> Job:
             raise ModuleNotFoundError(f"No module named '{name}'")
     if modules or _SHIPPED.modules:
         _SHIPPED.replace(modules)
-    return pickle.loads(job)
+    with files_spared():  # a plugin's file runs again here, and may open its log anew
+        return pickle.loads(job)
 
 
 class _NotingPickler(cloudpickle.Pickler):

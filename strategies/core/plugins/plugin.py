@@ -23,7 +23,7 @@ from signals.base import BaseSignal
 from signals.targets import Spread, Targets
 from strategies.core.plugins.parameters import plain, replace_paths, resolve_name, walk_fields
 from strategies.core.plugins.reach import reachable
-from strategies.core.plugins.script import OF_THE_BROKER, WATCHERS, Setting
+from strategies.core.plugins.script_settings import OF_THE_BROKER, WATCHERS, Setting
 from strategies.core.plugins.source import Source, seeded
 from strategies.core.trading.playbook import first_target
 from strategies.core.trading.settings import Trading
@@ -92,7 +92,10 @@ class Plugin:
                 vars(cerebro.p).update(named)
             elif method == "resampledata":
                 for feed in feeds * resamples:
-                    cerebro.resampledata(feed, f"{feed._name}_resampled", **named)
+                    name = {"name": f"{feed._name}_resampled"}
+                    cerebro.resampledata(
+                        feed, **(name | named if len(feeds) == 1 else named | name)
+                    )
             elif method != "addstrategy" and (is_watched or method not in WATCHERS):
                 owner = cerebro.broker if method in OF_THE_BROKER else cerebro
                 getattr(owner, method)(*given, **named)
@@ -114,7 +117,10 @@ class Plugin:
             cerebro.signal_strategy(self.strategy, **own)
         else:
             cerebro.signals = []
-            cerebro.addstrategy(self.strategy, **self.params)
+            added = added_by(self.source) if self.source else []
+            names = vars(self.source.module()) if self.source else {}
+            given = [one.values(names)[0][1:] for kind, one in added if kind is self.strategy]
+            cerebro.addstrategy(self.strategy, *next(iter(given), ()), **self.params)
         self._run(cerebro)
 
     def _run(self, cerebro: bt.Cerebro) -> None:

@@ -48,9 +48,14 @@ def importing_from(folders: list[Path]) -> Iterator[None]:
         yield
     finally:
         for name, (place, modules) in ours.items():
-            for key in [key for key in sys.modules if _is_under(key, name, place)]:
-                del sys.modules[key]
+            theirs = [key for key in sys.modules if _is_under(key, name, place)]
+            used = {key: sys.modules.pop(key) for key in theirs}
             sys.modules.update(modules)
+            for key in sorted(used):  # backtrader looks up a class's module whenever it is used
+                try:
+                    importlib.import_module(key)
+                except ModuleNotFoundError:
+                    sys.modules[key] = used[key]
 
 
 def _overlay(ours: ModuleType, place: Path) -> ModuleType:

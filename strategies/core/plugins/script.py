@@ -1,56 +1,29 @@
-"""A backtrader script: the statements that its classes need, and the settings of its Cerebro."""
+"""A backtrader script, cut down to the statements that its classes need."""
 
 import ast
-import copy
-import dis
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from types import CodeType
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
-OF_THE_BROKER = (
-    "setcash", "set_cash", "setcommission", "addcommissioninfo", "set_slippage_perc",
-    "set_slippage_fixed", "set_filler", "set_checksubmit", "set_shortcash", "set_coo",
-)  # fmt: skip
-WATCHERS = ("addanalyzer", "addobserver")
-_MANY = (*WATCHERS, "addstrategy", "add_signal", "resampledata")
-_TAKEN = (*OF_THE_BROKER, *_MANY, "Cerebro", "addsizer", "signal_concurrent", "signal_accumulate")
-_NEVER_TAKEN = ("set_coc", "optstrategy", "replaydata", "addfilter", "BackBroker")
-_SWITCHES = ("cheat_on_open", "quicknotify", "tradehistory", "runonce")
+from strategies.core.plugins.script_settings import Scope, Setting, agreed
+from strategies.core.plugins.syntax import (
+    DEFINITIONS,
+    FUNCTIONS,
+    IMPORTS,
+    altered,
+    bindings,
+    calls,
+    declared_global,
+    globals_read,
+    locals_of,
+    mentioned,
+    name_of,
+    own_nodes,
+)
+
 _WANTED_BASE = re.compile(r"Strat|Sizer|^\w+$")
 _SETTING_UP = re.compile(r"(sys\.path\.\w+|[\w.]+\.seed|logging\.basicConfig)\(")
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_PLAIN_PARTS = (
-    ast.Constant, ast.UnaryOp, ast.BinOp, ast.Tuple, ast.List, ast.Dict, ast.keyword, ast.operator,
-    ast.unaryop, ast.expr_context,
-)  # fmt: skip
-
-Bindings = dict[str, list[ast.AST]]  # by name: the values assigned to it, or else the statements
-
-
-class Setting(NamedTuple):
-    """A call on a Cerebro or its broker. If it is `taken`, its `arguments` need only the module."""
-
-    method: str
-    arguments: str
-    taken: bool
-
-    def __str__(self) -> str:
-        return f"{self.method}({self.arguments})"
-
-    @property
-    def matters(self) -> bool:
-        """To the result, so that a run should say whether it was taken."""
-        is_bare = self.method == "addstrategy" and self.taken and "=" not in self.arguments
-        return not (is_bare or self.method in WATCHERS)
-
-    def values(self, names: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        return eval(f"(lambda *given, **named: (given, named))({self.arguments})", names)
-
-
-class _NotPlain(Exception):
-    pass
+_A_PATH = re.compile(r"(os\.path\.\w+|(pathlib\.)?Path|str)\(|f?['\"]")
 
 
 class Script:
@@ -63,155 +36,158 @@ class Script:
         self.feeds: list[str] = []
         self.feed_names: list[Any] = []  # of each feed that it surely adds; None if it has none
         self.left_out: set[str] = set()  # the globals that come from its own backtest or prices
-        if any(map(_makes_a_cerebro, ast.walk(tree))):
-            self._top = _top_level(tree)
-            self._globals = _bindings(self._top)
-            self._read_settings()
+        self._kinds = {"Cerebro", *_classes(tree, "Cerebro")}
+        if self._is_job(tree):
+            self._read(tree)
             tree.body = self._needed(path)
+        elif handed := _handed_over(tree):
+            self.settings = [Setting(name_of(call), "", False) for call, _ in calls(handed)]
+            tree.body = [one for one in tree.body if one not in handed]
         self.code = compile(tree, path, "exec", dont_inherit=True)
 
-    def _read_settings(self) -> None:
-        scopes: list[tuple[list[ast.stmt], Bindings]] = [(self._top, {})]
-        for one in self._top:
-            if isinstance(one, ast.FunctionDef):
-                parameters: Bindings = {name.arg: [one] for name in one.args.args}
-                scopes.append((one.body, _bindings(one.body) | parameters))
-        found = []
-        for body, own in scopes:
-            calls = list(_calls(body))
-            fed = [ast.unparse(c.args[0]) for c, _ in calls if _name(c) == "adddata" and c.args]
-            for call, is_sure in calls:
-                if _name(call) == "adddata" and is_sure:
-                    name = [*call.args[1:], *(word.value for word in call.keywords), None][0]
-                    self.feed_names.append(name.value if isinstance(name, ast.Constant) else None)
-                if _name(call) == "resampledata" and call.args:  # as a second feed, or not at all
-                    is_sure &= ast.unparse(call.args[0]) in fed
-                    call = ast.Call(call.func, [], [k for k in call.keywords if k.arg != "name"])
-                found += self._settings_of(call, is_sure, own)
-            self.feeds += filter(str.isidentifier, fed if body is self._top else ())
+    def _is_job(self, node: ast.AST) -> bool:
+        return any(isinstance(n, ast.Call) and name_of(n) in self._kinds for n in ast.walk(node))
+
+    def _read(self, tree: ast.Module) -> None:
+        top = _top_level(tree)
+        self._functions = [one for one in top if isinstance(one, FUNCTIONS)]
+        self._top = self._until_the_run(top)
+        self._globals = bindings(self._top)
+        outermost = Scope(self._top, {}, self._globals, True, set())
+        scopes = list(self._scopes(outermost, tree))
+        for scope in scopes:
+            outermost.altered.update(altered(scope.body), declared_global(scope.body))
+        self.settings = agreed(scopes)
+        self.feed_names = [one.feed_name(call) for one in scopes for call in one.fed(surely=True)]
+        fed = (ast.unparse(call.args[0]) for call in outermost.fed())
+        self.feeds = list(filter(str.isidentifier, fed))
+        self._unknown: set[str] = set()  # globals that a backtest's function sets from its locals
+        for scope in scopes[1:]:
+            if self._is_job(ast.Module(scope.body, [])):
+                self._lift_globals(scope)
+        self._globals = bindings(self._top)
         self.cerebros = [
-            name for name, values in self._globals.items() if any(map(_makes_a_cerebro, values))
-        ]
-        found = list(dict.fromkeys(found))
-        methods = [one.method for one in found if one.method not in _MANY]
-        self.settings = [
-            one._replace(taken=one.taken and methods.count(one.method) < 2) for one in found
+            name
+            for name, values in self._globals.items()
+            if any(isinstance(one, ast.Call) and name_of(one) in self._kinds for one in values)
         ]
 
-    def _settings_of(self, call: ast.Call, is_sure: bool, own: Bindings) -> list[Setting]:
-        """A strategy's parameters and a Cerebro's switches are taken one by one."""
-        method, parts = _name(call), [*call.args, *call.keywords]
-        if method == "Cerebro":
-            parts = [word for word in call.keywords if word.arg in _SWITCHES]
-        if method not in (*_TAKEN, *_NEVER_TAKEN) or (method == "Cerebro" and not parts):
-            return []
-        plain, others = [], []
-        for part in parts:
-            try:
-                plain.append(ast.unparse(self._inlined(copy.deepcopy(part), own)))
-            except (_NotPlain, RecursionError):
-                others.append(ast.unparse(part))
-        is_for_one_feed = method in OF_THE_BROKER and any(k.arg == "name" for k in call.keywords)
-        is_sure &= method in _TAKEN and not is_for_one_feed
-        is_partial = method == "addstrategy" and bool(plain) and "=" not in plain[0]
-        if is_sure and (not others or is_partial):
-            left = [Setting(method, ", ".join(["...", *others]), False)] * bool(others)
-            return [Setting(method, ", ".join(plain), True), *left]
-        return [Setting(method, ", ".join(map(ast.unparse, parts)), False)]
+    def _until_the_run(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        """What follows the last backtest only reports, so it may change nothing that was there."""
+        starters = {"run", *(one.name for one in self._functions if self._is_job(one))}
+        runs = [
+            at
+            for at, one in enumerate(body)
+            if any(name_of(call) in starters for call, _ in calls([one]))
+        ]
+        before = body[: runs[-1] + 1] if runs else body
+        bound = bindings(before).keys() | mentioned(ast.Module(before, []))
+        return before + [
+            one
+            for one in body[len(before) :]
+            if not (bindings([one]).keys() | altered([one])) & bound
+        ]
 
-    def _inlined(self, node: Any, own: Bindings) -> Any:
-        """With each variable replaced by its value, which must be the only one that it gets."""
-        if isinstance(node, ast.Name):
-            values = own.get(node.id) or self._globals.get(node.id, [])
-            if len(values) == 1 and isinstance(values[0], ast.expr):
-                return self._inlined(copy.deepcopy(values[0]), own)
-            is_fixed = values and all(
-                isinstance(one, ast.ClassDef | ast.Import | ast.ImportFrom) for one in values
-            )
-            if (is_fixed and node.id not in own) or node.id in ("dict", "int", "float"):
-                return node
-            raise _NotPlain
-        if isinstance(node, ast.Call):
-            if not re.fullmatch(r"[A-Z]\w*|dict|int|float|date|datetime|time", _name(node)):
-                _require(isinstance(self._globals.get(_name(node), [None])[0], ast.ClassDef))
-        elif not isinstance(node, ast.Attribute):
-            _require(isinstance(node, _PLAIN_PARTS))
-        for field, value in ast.iter_fields(node):
-            if isinstance(value, list):
-                setattr(node, field, [item and self._inlined(item, own) for item in value])
-            elif isinstance(value, ast.AST):
-                setattr(node, field, self._inlined(value, own))
-        _require(
-            not isinstance(getattr(node, "value", None), ast.Call) or isinstance(node, ast.keyword)
-        )
-        return node
+    def _scopes(self, outermost: Scope, tree: ast.Module) -> Iterator[Scope]:
+        """The functions that the top level leads to; if it starts no backtest, those that could."""
+        runners = [n for n in outermost.body if isinstance(n, ast.ClassDef) and self._is_job(n)]
+        methods = [
+            n for one in runners if one.name not in _classes(tree, "Strat") for n in one.body
+        ]
+        waiting = [one for one in (*self._functions, *methods) if isinstance(one, FUNCTIONS)]
+        scopes = [outermost]
+        for scope in scopes:
+            yield scope._replace(body=self._until_the_run(scope.body))
+            nodes = list(own_nodes(scope.body))
+            inner = [one for one in nodes if isinstance(one, FUNCTIONS) and scope is not outermost]
+            named = {getattr(node, "id", None) or getattr(node, "attr", None) for node in nodes}
+            sure = [name_of(call) for call, is_sure in calls(scope.body, scope.is_sure) if is_sure]
+            is_started = scope is not scopes[-1] or any(
+                self._is_job(one) for seen in scopes for one in own_nodes(seen.body)
+                if isinstance(one, ast.Call)
+            )  # fmt: skip
+            waiting += inner
+            reached = [one for one in waiting if one.name in {*named, "__init__"}]
+            for one in reached or [n for n in waiting if not is_started and self._is_job(n)]:
+                waiting.remove(one)
+                own = (scope.own if one in inner else {}) | locals_of(one)
+                is_sure = self._is_job(one) or sure.count(one.name) == 1
+                scopes.append(scope._replace(body=one.body, own=own, is_sure=is_sure))
+
+    def _lift_globals(self, scope: Scope) -> None:
+        """A function that runs the backtest may first set globals that the classes read."""
+        for one in scope.body:
+            changed = (bindings([one]).keys() | self._altered([one])) - scope.own.keys()
+            if mentioned(one) & scope.own.keys() or any(
+                isinstance(node, ast.Return) for node in own_nodes([one])
+            ):
+                self._unknown |= changed
+            elif changed:
+                self._top.append(one)
+
+    def _altered(self, statements: list[ast.stmt]) -> set[str]:
+        """But for imports: `plt.plot()` is nothing that a class needs."""
+        return {
+            name
+            for name in altered(statements)
+            if not all(isinstance(one, IMPORTS) for one in self._globals.get(name, ()))
+        }
 
     def _needed(self, path: str) -> list[ast.stmt]:
         """Working back from the classes, and never through a Cerebro or the prices that it gets."""
-        codes = [compile(ast.Module([one], []), path, "exec") for one in self._top]
-        reads = [_names(code, "LOAD_NAME", "LOAD_GLOBAL") for code in codes]
+        reads = [globals_read(compile(ast.Module([one], []), path, "exec")) for one in self._top]
         by_function = {
-            one.name: _names(code, "STORE_GLOBAL")
-            for one, code in zip(self._top, codes, strict=True)
-            if isinstance(one, ast.FunctionDef)
+            one.name: (declared_global(one.body) | self._altered(one.body)) - locals_of(one).keys()
+            for one in self._functions
         }
         barred, changes = {*self.cerebros, *self.feeds, *self._prices()}, {}
         for at, one in enumerate(self._top):
-            is_job = any(map(_makes_a_cerebro, ast.walk(one)))
-            if isinstance(one, _DEFINITIONS):
+            if isinstance(one, DEFINITIONS):
                 changes[at] = {one.name}
-                barred |= changes[at] if is_job and not isinstance(one, ast.ClassDef) else set()
+                if self._is_job(one) and not _is_wanted(one):
+                    barred.add(one.name)
                 continue
-            changed = self._changed_by(one).union(*(by_function.get(n, ()) for n in reads[at]))
-            if is_job or reads[at] & barred:
-                barred |= set(_bindings([one]))
+            changed = {*bindings([one]), *self._altered([one])}
+            changed = changed.union(*(by_function.get(name, ()) for name in reads[at]))
+            if self._is_job(one) or reads[at] & barred:
+                barred |= set(bindings([one]))
             elif not changed & barred:
                 changes[at] = changed
         self.left_out, kept = barred, {at for at in changes if _is_wanted(self._top[at])}
-        needed = set().union(*(_names_in(one.arguments) for one in self.settings if one.taken))
+        taken = (ast.parse(f"_({one.arguments})") for one in self.settings if one.taken)
+        needed = set().union(*map(mentioned, taken))
         while True:
             needed = needed.union(*(reads[at] | changes[at] for at in kept))
             if not (more := {at for at in changes if changes[at] & needed} - kept):
-                return [self._top[at] for at in sorted(kept)]
+                break
             kept |= more
+        unknown = sorted(needed & self._unknown - {*self.cerebros, *self.feeds})
+        self.settings += [Setting(f"the value of {name}", "", False) for name in unknown]
+        return [self._top[at] for at in sorted(kept)]
 
     def _prices(self) -> Iterator[str]:
         """The tables that it loads for its feeds."""
         for node in ast.walk(ast.Module(self._top, [])):
             if isinstance(node, ast.keyword) and node.arg == "dataname":
                 name = ast.unparse(node.value)
-                if not all(isinstance(one, ast.Constant) for one in self._globals.get(name, ())):
+                if not all(_A_PATH.match(ast.unparse(one)) for one in self._globals.get(name, ())):
                     yield name
 
-    def _changed_by(self, statement: ast.stmt) -> set[str]:
-        """The names that it binds, or whose parts it sets or methods it calls, but for imports."""
-        changed = set(_bindings([statement]))
-        for node in ast.walk(statement):
-            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-                target = node.value.func
-            elif isinstance(getattr(node, "ctx", None), ast.Store):
-                target = node  # type: ignore[assignment]
-            else:
-                continue
-            if isinstance(target, ast.Attribute | ast.Subscript):
-                name = re.split(r"\W", ast.unparse(target))[0]
-                values = self._globals.get(name, ())
-                if any(not isinstance(one, ast.Import | ast.ImportFrom) for one in values):
-                    changed.add(name)
-        return changed
+
+def _classes(tree: ast.Module, base: str) -> set[str]:
+    kinds = (one for one in ast.walk(tree) if isinstance(one, ast.ClassDef))
+    return {one.name for one in kinds if any(base in ast.unparse(part) for part in one.bases)}
 
 
-def _require(is_plain: bool) -> None:
-    if not is_plain:
-        raise _NotPlain
-
-
-def _name(call: ast.Call) -> str:
-    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
-
-
-def _makes_a_cerebro(node: ast.AST) -> bool:
-    return isinstance(node, ast.Call) and _name(node) == "Cerebro"
+def _handed_over(tree: ast.Module) -> list[ast.stmt]:
+    """Statements such as `run_backtest(Mine)`, whose Cerebro is in another file."""
+    strategies = _classes(tree, "Strategy")
+    return [
+        one
+        for one in tree.body
+        if isinstance(one, ast.Expr) and isinstance(one.value, ast.Call)
+        if strategies & set(map(ast.unparse, one.value.args))
+    ]
 
 
 def _is_wanted(statement: ast.stmt) -> bool:
@@ -219,62 +195,11 @@ def _is_wanted(statement: ast.stmt) -> bool:
         return any(_WANTED_BASE.search(ast.unparse(base)) for base in statement.bases)
     if isinstance(statement, ast.ImportFrom):
         return statement.module == "__future__" or statement.names[0].name == "*"
-    calls = (ast.unparse(call) for call, _ in _calls([statement]))
-    return any(map(_SETTING_UP.match, calls))
+    return any(_SETTING_UP.match(ast.unparse(call)) for call, _ in calls([statement]))
 
 
 def _top_level(tree: ast.Module) -> list[ast.stmt]:
-    """With what stands under `if __name__ == "__main__"`, unless it would rebind the rest."""
+    """With what stands under `if __name__ == "__main__"`."""
     guards = [s for s in tree.body if isinstance(s, ast.If) and "__name__" in ast.unparse(s.test)]
     body = [one for one in tree.body if one not in guards]
-    bound = _bindings(body).keys()
-    under = (one for guard in guards for one in guard.body)
-    return body + [one for one in under if not _bindings([one]).keys() & bound]
-
-
-def _own_nodes(statements: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """Not those inside functions and classes."""
-    for node in statements:
-        yield node
-        if not isinstance(node, (*_DEFINITIONS, ast.Lambda)):
-            yield from _own_nodes(ast.iter_child_nodes(node))
-
-
-def _bindings(statements: list[ast.stmt]) -> Bindings:
-    found, assigned = defaultdict[str, list[ast.AST]](list), dict[ast.AST, Any]()
-    for node in _own_nodes(statements):
-        if isinstance(node, ast.Assign | ast.AnnAssign) and node in statements:
-            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            assigned |= dict.fromkeys(targets, node.value)
-        elif isinstance(node, _DEFINITIONS):
-            found[node.name].append(node)
-        elif isinstance(node, ast.Import | ast.ImportFrom):
-            for alias in node.names:
-                found[alias.asname or alias.name.partition(".")[0]].append(node)
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            found[node.id].append(assigned.get(node) or ast.Pass())
-    return dict(found)
-
-
-def _calls(statements: list[ast.stmt], is_sure: bool = True) -> Iterator[tuple[ast.Call, bool]]:
-    """Each with whether it is made once, whatever happens."""
-    for one in statements:
-        if isinstance(one, ast.With | ast.Try):
-            yield from _calls(one.body, is_sure)
-        else:
-            is_simple = is_sure and not hasattr(one, "body")
-            yield from ((n, is_simple) for n in _own_nodes([one]) if isinstance(n, ast.Call))
-
-
-def _names(code: CodeType, *operations: str) -> set[str]:
-    found = set()
-    for instruction in dis.get_instructions(code):
-        if instruction.opname in operations:
-            found.add(instruction.argval)
-        elif isinstance(instruction.argval, CodeType):
-            found |= _names(instruction.argval, *operations)
-    return found
-
-
-def _names_in(arguments: str) -> set[str]:
-    return _names(compile(f"({arguments and f'dict({arguments})'})", "", "eval"), "LOAD_NAME")
+    return body + [one for guard in guards for one in guard.body]

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from backtests import InputError, backtest, next_order, sweep
+from backtests import InputError, LookAheadError, backtest, compare, next_order, sweep
 from feeds import load_market, simulate_bars
 from signals import Signal
 from strategies import SignalStrategy
@@ -237,6 +237,58 @@ def test_a_brackets_exits_are_live_on_its_entry_bar(entry, bar, exit_price):
 
     [trade] = ours(Bracket, bars_of((100,) * 4, bar, (120,) * 4)).trades.itertuples()
     assert (trade.exit_price, trade.shares) == (exit_price, 900)
+
+
+def test_a_brackets_stop_comes_first_on_its_entry_bar_in_whichever_order_it_was_sent():
+    class Bracket(bt.Strategy):
+        def nextstart(self):
+            entry = self.buy(size=900, transmit=False)
+            self.sell(size=900, exectype=bt.Order.Limit, price=110, parent=entry, transmit=False)
+            self.sell(size=900, exectype=bt.Order.Stop, price=97, parent=entry)
+
+    bars = bars_of((100,) * 4, (100, 111, 94, 99), (120,) * 4)
+    assert ours(Bracket, bars).trades.exit_price.tolist() == [97]
+
+
+def test_an_order_that_is_edited_where_it_lies_is_guarded_too():
+    class Edits(bt.Strategy):
+        params, order = (("ahead", 0),), None
+
+        def next(self):
+            if self.position:
+                self.close()
+            elif not (self.order and self.order.alive()):
+                self.order = self.buy(size=100, exectype=bt.Order.Limit, price=1.0)
+            row = min(len(self) - 1 + self.p.ahead, len(BARS) - 1)
+            self.order.created.price = self.data.low.array[row]
+
+    assert ours(Edits).metrics.trades > 10
+    with pytest.raises(LookAheadError):
+        ours(Edits, params={"ahead": 1})
+
+
+def test_honest_orders_at_the_open_with_a_slower_feed_or_other_holidays():
+    class AtTheOpen(bt.Strategy):
+        def next_open(self):
+            for feed in self.datas[:2]:
+                self.order_target_size(feed, 50 * (feed.open[0] > feed.close[-1]))
+
+    assert ours(AtTheOpen, also_interval="1wk").metrics.trades > 10
+    other = simulate_bars(300, seed=6)
+    assert ours(AtTheOpen, {"A": BARS, "B": other.drop(other.index[5::7])}).metrics.trades > 10
+
+
+def test_a_comparison_says_whose_terms_differ():
+    Path("dear.py").write_text(
+        "import backtrader as bt\nclass Dear(bt.Strategy):\n"
+        "    def start(self): self.broker.setcommission(commission=0.01)\n"
+        "    def nextstart(self): self.buy(size=10)\n"
+    )
+    result = compare(["dear.py", "buy_and_hold"], BARS, quick=True)
+    assert result.costs.commission_bps == 2
+    result.save("compared")
+    page = next(Path("compared").glob("*.html")).read_text()
+    assert "100 bps commission" in page and "some set their own terms" in page
 
 
 def test_what_stop_sends_is_no_order_for_tomorrow():

@@ -171,3 +171,98 @@ def test_from_inside_such_a_project():
     """
     done = in_new_process(write("own.py", script))
     assert done.stdout.split() == ["12.0", "12.0"], done.stderr
+
+
+def test_a_class_from_the_projects_own_strategies_package():
+    write("desk/strategies/held.py", HOLD.format("size=12"))
+    job = "from strategies.held import *\nc = bt.Cerebro()\nc.addstrategy(Hold)\nc.run()"
+    assert run(write("desk/main.py", job)).trades.shares[0] == 12
+
+
+START = "c = bt.Cerebro(); c.addstrategy(Hold)"
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        f"if __name__ == '__main__':\n    SIZE['a'] = 7\n    {START}; c.run()",
+        f"if __name__ == '__main__':\n    SIZE = dict(a=7)\n    {START}; c.run()",
+        f"def configure():\n    SIZE['a'] = 7\nconfigure()\n{START}; c.run()",
+        f"def main():\n    global SIZE\n    SIZE = dict(a=7)\n    {START}; c.run()\nmain()",
+        f"def main():\n    SIZE['a'] = 7\n    {START}; c.run()\n    SIZE.clear()\nmain()",
+        f"SIZE['a'] = 7\n{START}; c.run()\nSIZE = dict(a=9)\nSIZE.clear()",
+        "class Own(bt.Cerebro): pass\nSIZE['a'] = 7\nc = Own(); c.run(); 1 / 0",
+    ],
+)
+def test_a_global_has_the_value_that_it_has_in_the_scripts_backtest(job):
+    path = write("s.py", "SIZE = dict(a=3)" + HOLD.format("size=SIZE['a']") + job)
+    assert run(path).trades.shares[0] == 7
+
+
+@pytest.mark.parametrize(
+    ("job", "cash"),
+    [
+        (f"def unused(c):\n    c.broker.setcash(5000)\n{START}; c.run()", 100_000),
+        (f"def fund(c):\n    c.broker.setcash(5000)\n{START}; fund(c); c.run()", 5000),
+        (f"def main():\n    {START}; c.broker.setcash(5000); c.run()", 5000),
+        (f"def a():\n    def b():\n        {START}; c.broker.setcash(5000)\n    b()\na()", 5000),
+        (f"class A:\n    def go(self):\n        {START}; c.broker.setcash(5000)\nA().go()", 5000),
+    ],
+)
+def test_settings_are_taken_from_the_functions_that_are_called(job, cash):
+    assert run(write("s.py", HOLD.format("") + job)).costs.cash == cash
+
+
+@pytest.mark.parametrize(
+    ("job", "named"),
+    [
+        ("P = dict(wait=5); P['wait'] = 9\nc = bt.Cerebro(); c.addstrategy(Hold, **P)", "addstr"),
+        ("c = bt.Cerebro(); c.addstrategy(Hold, wait=5); c.addstrategy(Hold, wait=9)", "addstr"),
+        (f"{START}; c.broker.p.slip_perc = 0.1", "broker.p.slip_perc"),
+        (f"{START}; c.broker = bt.brokers.BrokerBack(cash=5)", "BrokerBack"),
+        (f"def fund(c):\n    c.broker.setcash(5000)\n{START}\nif c: fund(c)", "setcash"),
+        (f"def main(n=2):\n    global SIZE\n    SIZE = n\n    {START}\nmain()", "value of SIZE"),
+        ("from pathlib import Path\nPath.touch(Hold)", "touch"),
+    ],
+)
+def test_what_is_not_plain_is_named(job, named):
+    result = run(write("s.py", "SIZE = 3" + HOLD.format("size=SIZE") + job))
+    assert named in result.notes[0] and result.trades.entry_date[0] == BARS.index[1]
+
+
+def test_a_cerebros_timer_a_positional_argument_and_a_feeds_own_name():
+    script = """
+        import backtrader as bt
+        class Timed(bt.Strategy):
+            def __init__(self, size=1):
+                self.size = size
+            def notify_timer(self, *_):
+                self.order_target_size("ES", self.size)
+        c = bt.Cerebro()
+        c.adddata(bt.feeds.PandasData(dataname=None, name="ES"))
+        c.addstrategy(Timed, 6)
+        c.add_timer(when=bt.timer.SESSION_END, strats=True)
+    """
+    assert run(write("s.py", script)).trades.shares[0] == 6
+
+
+def test_reruns_leave_a_file_that_stays_open_and_one_that_is_removed():
+    script = """
+        import backtrader as bt, csv, os
+        out = open("open.txt", "w", buffering=1)
+        rows = csv.writer(out)
+        class Logs(bt.Strategy):
+            def start(self):
+                if os.path.exists("last.txt"):
+                    os.remove("last.txt")
+            def next(self):
+                self.order_target_size(target=len(self) % 2)
+                out.write("a"), rows.writerow("b")
+            def stop(self):
+                out.close()
+                with open("last.txt", "w") as file:
+                    file.write("done")
+    """
+    run(write("s.py", script), contribute="100/month")
+    assert Path("open.txt").read_text().split() == ["ab"] * len(BARS)
+    assert Path("last.txt").read_text() == "done"
