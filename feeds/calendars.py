@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from feeds.errors import InputError, did_you_mean
-from feeds.intervals import HOUR, MINUTE, Interval
+from feeds.intervals import DAY, HOUR, MINUTE, Interval
 
 # Only these are recognised by their hours, which smaller exchanges share with them.
 _LARGEST = (
@@ -16,6 +16,7 @@ _LARGEST = (
     *("XBOM", "XASX", "XTAI", "XSES", "BVMF", "XIST", "XSAU"),
 )
 SAMPLED_BARS = 20_000
+_HABIT_DAYS = 60
 _AUCTION = 5 * MINUTE
 
 
@@ -65,6 +66,25 @@ class Exchange(NamedTuple):
         calendar = self._calendar(first, last)
         days = pd.DatetimeIndex([]) if calendar is None else calendar.sessions
         return days[(days >= first) & (days <= last)]
+
+    def hours(self, first: pd.Timestamp, last: pd.Timestamp) -> tuple[pd.DataFrame, pd.Timestamp]:
+        """Each session's `open` and `close` as instants, and the last day that is known."""
+        until = min(last, self.rules.bound_max() or last)
+        if first > until or (calendar := self._calendar(first, until)) is None:
+            empty = pd.DatetimeIndex([], tz="UTC")
+            return pd.DataFrame(
+                {"open": empty, "close": empty}, empty.tz_convert(None)
+            ), first - DAY
+        return calendar.schedule.loc[first:until, ["open", "close"]], until
+
+    def misfit(self, days: pd.DatetimeIndex) -> tuple[int, int]:
+        """How many of these days were no sessions, and how many sessions they lack."""
+        hours, until = self.hours(days[0], days[-1])
+        days = days[days <= until] if len(hours) else days
+        return len(days.difference(hours.index)), len(hours.index.difference(days))
+
+    def has_sessions_on(self, days: pd.DatetimeIndex) -> bool:
+        return not (len(days) and self.misfit(days)[0])
 
     def sessions_between(self, first: pd.Timestamp, last: pd.Timestamp) -> int | None:
         """Both ends are left out. None for years that the calendar does not know."""
@@ -123,3 +143,30 @@ def exchange_in(zone: str | None) -> Exchange | None:
 
 def largest_exchanges() -> list[Exchange]:
     return [exchanges()[name] for name in _LARGEST]
+
+
+def usual_days(days: pd.DatetimeIndex, first: pd.Timestamp, last: pd.Timestamp) -> pd.DatetimeIndex:
+    """From `first` to `last`, on the weekdays that the latest of these days keep to."""
+    counts = np.bincount(days[-_HABIT_DAYS:].day_of_week, minlength=7)
+    weekdays = np.flatnonzero(3 * counts > counts.max()) if len(days) >= 10 else range(5)
+    span = pd.date_range(first, last)
+    return span[span.day_of_week.isin(weekdays)]
+
+
+def exchange_of(
+    days: pd.DatetimeIndex, likely: Exchange | None = None, everywhere: bool = False
+) -> Exchange | None:
+    """The one whose holidays these days keep. Only the largest are tried, unless `everywhere`."""
+    holidays = len(usual_days(days, days[0], days[-1]).symmetric_difference(days))
+    if likely and likely.misfit(days)[0] <= len(days) // 100:
+        return likely
+    tried = [one for name, one in exchanges().items() if name.isupper()] if everywhere else []
+    if not holidays:  # a few weeks of any exchange; or else a market that has none
+        tried = tried[:1]
+    best, least = None, holidays // 3 + 1
+    for exchange in tried or largest_exchanges() * bool(holidays):
+        if (misfit := sum(exchange.misfit(days))) < least:
+            best, least = exchange, misfit
+        if least <= holidays // 10:
+            break
+    return best

@@ -51,7 +51,8 @@ def read_market(data: Any, options: DataOptions, allow_suspects: bool = False) -
         named = for_each_name(options.timezone).keys() - {"", *options.names_beside_the_prices()}
         match_names(named, known, "--timezone", "the tickers and outside series")
         market = build_market(prices, span, options, allow_suspects)
-        market = replace(market, understood=tuple(prices.understood.items()))
+        zones = {one.ticker: one.zone for one in prices.quotes if one.zone and one.is_download}
+        market = replace(market, understood=tuple(prices.understood.items()), zones=zones)
         rates = partial(_rates, options)
         market = in_one_currency(market, prices.quotes, options, rates, may_mix=allow_suspects)
     if wanted is not None:

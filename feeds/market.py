@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -103,7 +103,8 @@ class Market:
     currency: str | None = None
     timezone: str | None = None  # of intraday stamps, if it is known
     groups: Mapping[str, str] | None = None  # the label of each ticker that has one
-    next_stamp: pd.Timestamp | None = None  # of the bar after the last, if later ones were cut off
+    next_stamp: pd.Timestamp | None = None  # of the bar after the last, if that is known
+    zones: Mapping[str, str] = field(default_factory=dict)  # of each downloaded ticker's exchange
 
     @classmethod
     def from_bars(cls, bars: Mapping[str, pd.DataFrame], **details: Any) -> "Market":

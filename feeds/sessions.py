@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from feeds.calendars import SAMPLED_BARS, Hours, exchange_in, largest_exchanges
+from feeds.calendars import SAMPLED_BARS, Hours, exchange_in, exchange_of, usual_days
 from feeds.frequency import ticks_a_day
 from feeds.intervals import DAY, MONTH, Interval
 from feeds.market import Market
@@ -79,14 +79,9 @@ def _day_begins(index: pd.DatetimeIndex) -> pd.Timedelta:
 @lru_cache(maxsize=64)
 def _next_day(recent: tuple[pd.Timestamp, ...], zone: str | None) -> pd.Timestamp:
     days = pd.DatetimeIndex(recent)
-    weekdays = days.day_of_week.unique() if len(days) >= 10 else range(5)
-    span = pd.date_range(days[0], days[-1] + _LONGEST_CLOSURE)
-    usual = span[span.day_of_week.isin(weekdays)]
-    misfit = len(usual[usual <= days[-1]].difference(days))
-    known = exchange_in(zone)
-    for exchange in [known] if known else largest_exchanges() if misfit else ():
-        sessions = exchange.sessions(span[0], span[-1])
-        if len(sessions[sessions <= days[-1]].symmetric_difference(days)) <= misfit // 4:
-            usual = usual[usual.isin(sessions)]
-            break
-    return next(iter(usual[usual > days[-1]]), days[-1] + DAY)
+    first, last = days[-1] + DAY, days[-1] + _LONGEST_CLOSURE
+    usual = usual_days(days, first, last)
+    if exchange := exchange_of(days, exchange_in(zone)):
+        hours, until = exchange.hours(first, last)
+        usual = hours.index.append(usual[usual > until])
+    return next(iter(usual), first)

@@ -123,7 +123,7 @@ class DataOptions(Options):
         None, "The file holds returns: percent or fraction.", "UNIT"
     )
     timezone: Any = option((), "The zone of a file that gives none.", "[NAME=]ZONE...")
-    calendar: str | None = option(None, "The exchange of a file's intraday bars: XNYS.", "CODE")
+    calendar: str | None = option(None, "The exchange of a file's bars: XNYS.", "CODE")
     currency: Any = option((), "The account's currency, or a ticker's.", "[TICKER=]CODE...")
     fx: Any = option((), "Exchange rates, in place of Yahoo's.", "GBPUSD=FILE...")
 

@@ -1,5 +1,6 @@
 """What `import backtests` offers. Nothing is written until a result's `save`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,8 @@ from backtests.api.results import Comparison, Discovery, Result, StudyResult, Sw
 from backtests.core.errors import InputError, no_exit
 from backtests.core.records import Forecast, Metrics
 from backtests.core.settings import DiscoverySettings, Settings, SignalSettings, SweepSettings
-from backtests.daily.forecast import Holdings, forecast
+from backtests.daily.forecast import forecast
+from backtests.daily.holdings import Holdings
 from backtests.engine.engine import Engine
 from backtests.engine.metrics import metrics_of
 from backtests.running.contract import checks
@@ -97,19 +99,21 @@ def next_order(
     data: Any = None,
     *,
     holdings: Holdings | None = None,
+    symbols: Mapping[str, str] | None = None,
     record: bool = False,
     **options: Any,
 ) -> Forecast:
     """What `strategy` would do at the open after `data`, by the rules that a backtest follows.
 
     `holdings` is a file or a dict of shares by ticker, with money under `CASH`. Without it the
-    orders are for the backtest's own account. With `record`, the forecast joins the journal.
+    orders are for the backtest's own account. `symbols` has the ticker for each name or ISIN that
+    the broker spells otherwise. With `record`, the forecast joins the journal.
 
     Example:
         from backtests import next_order
         print(next_order("sma_cross", "MSFT", holdings={"CASH": 5000}, end="2013-03-01").orders)
     """
-    made = forecast(strategy, data, holdings, Settings.checked(options))
+    made = forecast(strategy, data, Settings.checked(options), holdings, symbols or {})
     if record:
         journal.append(made)
     return made

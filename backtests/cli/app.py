@@ -4,14 +4,13 @@ import atexit
 import gc
 import logging
 import sys
-from typing import NoReturn
 
 import typer
 
-from backtests.cli import commands, data, plugins
+from backtests.cli import commands, daily, data, plugins
 from backtests.cli.console import own_streams
 from backtests.cli.interrupts import interruptible
-from backtests.core.errors import InputError, LookAheadError, traceback_from_the_plugin
+from backtests.core.errors import failure_of
 from backtests.core.text import printable
 from backtests.store import tries
 
@@ -26,7 +25,7 @@ app = typer.Typer(
 )
 for name in ("run", "compare", "sweep", "discover", "runs", "mine"):
     app.command()(getattr(commands, name))
-app.command("next")(commands.next_orders)
+app.command("next")(daily.next_orders)
 app.command("list")(plugins.list_command)
 app.command("new")(plugins.new)
 app.command("check")(plugins.check_command)
@@ -42,14 +41,7 @@ def run_app(arguments: list[str] | None) -> None:
     try:
         with interruptible(), own_streams():
             app(arguments, prog_name="backtests")
-    except InputError as error:
-        _leave(2, f"Error: {error}")
-    except LookAheadError as error:
-        _leave(3, f"Look-ahead: {error}")
     except Exception as error:
-        _leave(1, traceback_from_the_plugin(error))
-
-
-def _leave(status: int, message: str) -> NoReturn:
-    print(printable(message), file=sys.stderr)
-    sys.exit(status)
+        status, message = failure_of(error)
+        print(printable(message), file=sys.stderr)
+        sys.exit(status)

@@ -17,7 +17,7 @@ from backtests.cli.options import (
     with_flags,
 )  # fmt: skip
 from backtests.core.errors import InputError
-from backtests.core.settings import DiscoverySettings, Settings, SignalSettings, SweepSettings
+from backtests.core.settings import DiscoverySettings, Settings, SweepSettings
 from backtests.store.folders import RUNS_FOLDER, check_output
 from backtests.store.runs import list_runs, read_record
 from backtests.studies.catalogue import STUDIES, find_study
@@ -222,51 +222,6 @@ def mine(
     result = StudyResult.of(found)
     screen.show(result.document())
     return screen.save(result, out, open_page, report=not quick)
-
-
-@with_flags([*SignalSettings.model_fields, "sizer", "also_interval", "seed", "jobs"])
-def next_orders(
-    strategy: StrategyFlag = None,
-    data: DataFlag = None,
-    past_run: FromFlag = None,
-    holdings: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="What you hold: `ticker,shares`, with a row for CASH."),
-    ] = None,
-    score: Annotated[
-        bool, typer.Option("--score", help="Set past forecasts against what happened.")
-    ] = False,
-    json: JsonFlag = False,
-    **options: Any,
-) -> None:
-    """Print the orders for the next open, and add them to the journal.
-
-    Example: backtests next --strategy bias_tree --ticker MSFT --param stop_loss=0.08
-    """
-    if not (strategy or past_run or score):
-        raise InputError("Give --strategy or --from for orders, or --score to judge past ones.")
-
-    from backtests.daily import forecast, scoring
-    from backtests.report.listings import forecast_document, score_document
-    from backtests.running.origin import recorded_call
-    from backtests.store import journal
-
-    past, screen = past_run and read_record(past_run), Terminal(json)
-    if score:
-        entries, damaged = journal.read()
-        if damaged:
-            screen.say(f"Passed over {damaged} damaged lines of {journal.journal_path()}.")
-        name = strategy and Path(strategy).stem
-        entries = [entry for entry in entries if name in (None, entry.strategy)]
-        scores = scoring.score(entries, data, Settings.checked(options).offline)
-        return screen.show(score_document(scores), scores)
-    if past:
-        strategy, data, options = recorded_call(past, strategy, data, options)
-    made = forecast.forecast(strategy, data, holdings, Settings.checked(options), screen)
-    screen.show(forecast_document(made), made)
-    if past and past.origin.source_sha256 != made.origin.source_sha256:
-        screen.say(f"The plugin's source has changed since {past_run}, which tested another.")
-    return journal.append(made)
 
 
 def runs(

@@ -32,6 +32,15 @@ def no_exit() -> Iterator[None]:
         raise error.with_traceback(leaving.__traceback__) from None
 
 
+def failure_of(error: Exception) -> tuple[int, str]:
+    """A command's exit status, and its message."""
+    if isinstance(error, InputError):
+        return 2, f"Error: {error}"
+    if isinstance(error, LookAheadError):
+        return 3, f"Look-ahead: {error}"
+    return 1, traceback_from_the_plugin(error)
+
+
 def traceback_from_the_plugin(error: Exception) -> str:
     """The frames above a plugin's own are ours, and only hide its mistake."""
     entry = error.__traceback__

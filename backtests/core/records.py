@@ -1,15 +1,14 @@
 """The parts of result.json. Returns are fractions, not percent, and what is unknown is null."""
 
 import math
-from datetime import datetime
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from strategies.core.trading.costs import Costs
 
 FORMAT = 2  # of the folder of a run, a sweep or a comparison
-JOURNAL_FORMAT = 1
+JOURNAL_FORMAT = 2
 
 Verdict = Literal[
     "edge", "unproven", "eaten_by_costs", "no_evidence", "too_few_trades", "not_tested"
@@ -301,18 +300,50 @@ class RunRecord(Record):
     origin: Origin
 
 
+class Promise(Record):
+    """What a backtest leads one to expect of each later bar."""
+
+    bars: int  # that it rests on
+    bars_per_year: float
+    growth: float  # the mean logarithm
+    deviation: float
+    market_deviation: float
+    exposure: float  # gross, as a root mean square
+    beta: float
+    gain: float  # beyond beta times the market's return
+    gain_deviation: float
+
+
 class Forecast(Record):
-    """What `backtests next` prints, and one line of the journal."""
+    """What `backtests next` prints, and one line of the journal. Format 1 lacks the defaults."""
 
     format: int = JOURNAL_FORMAT
     strategy: str
     params: dict[str, Any]
     as_of: str  # the last close that it rests on
-    made_at: str = Field(default_factory=lambda: datetime.now().isoformat(" ", "seconds"))
+    made_at: str  # in UTC; in format 1, on the machine's own clock
+    session: str | None = None  # that the orders are for
+    exchange: str | None = None
     data: Data
     equity: float
     own_holdings: bool
+    holdings_file: str | None = None
+    symbols: dict[str, str] = {}  # the ticker for each of the broker's own names
+    outside: dict[str, float] = {}  # the holdings that are left alone
     orders: list[Order]
-    weights: dict[str, float]  # of every ticker, after the orders
+    weights: dict[str, float]  # of every ticker in the backtest's account, after the orders
     rule: str | None  # for a single ticker, why its target is what it is
+    promise: Promise | None = None
+    notes: list[str] = []  # those about the data are in `data.notes`
+    is_followed: bool = True  # False on a copy that ends the following
+    origin: Origin
+
+
+class Tested(Record):
+    """What `next --from` takes of a folder: one strategy, as a run would record it."""
+
+    format: int
+    verdict: Verdict
+    params: dict[str, Any]
+    data: Data
     origin: Origin

@@ -40,11 +40,12 @@ def money(value: float | None) -> str:
 
 
 def price(value: float) -> str:
-    return number(value, 2 if value >= 10 else 5)
+    """With cents, and at least five significant digits below 10."""
+    return number(value, 4 - math.floor(math.log10(value)) if 0 < value < 10 else 2)
 
 
 def shares(count: float) -> str:
-    return number(count, 4).rstrip("0").rstrip(".")
+    return number(count, 4 if abs(count) >= 1 else 8).rstrip("0").rstrip(".")
 
 
 def bps(value: float) -> str:

@@ -1,148 +1,122 @@
 """The orders for the next open."""
 
-import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-import feeds
 from backtests.core.progress import SILENT, Progress
-from backtests.core.records import Forecast
+from backtests.core.records import Forecast, Order
 from backtests.core.settings import Settings
 from backtests.core.text import stamp
+from backtests.daily.forward import promise_of
+from backtests.daily.freshness import Freshness, now
+from backtests.daily.holdings import Holdings, Owned, owned_in, parse_symbols
 from backtests.engine.engine import Engine, plan_from_holdings
 from backtests.engine.pipeline import Run
+from backtests.engine.plan import Plan
 from backtests.running.measuring import data_of, guarded_run
-from backtests.running.orders import orders_of, rule_fired
+from backtests.running.notes import notes_for_orders
+from backtests.running.orders import orders_of, rule_fired, trades_whole_shares
 from backtests.running.origin import origin_of
 from backtests.running.preparation import prepare
-from feeds.errors import InputError, did_you_mean
-from feeds.market import Market
-from feeds.wording import some
-
-Holdings = Mapping[str, float] | str | os.PathLike[str]
-
-_HOLIDAY_WEEKDAYS = 1  # this many missing sessions may be a holiday
-_DELISTED_AFTER = pd.Timedelta(days=30)
-_TICKER_COLUMNS = ("ticker", "symbol", "instrument", "code")
-_SHARE_COLUMNS = ("shares", "quantity", "qty", "position", "units")
+from feeds.errors import InputError
+from feeds.intervals import Interval
+from feeds.sessions import next_stamp
 
 
 def forecast(
     strategy: Any,
     data: Any,
-    holdings: Holdings | None,
     settings: Settings,
+    holdings: Holdings | None = None,
+    symbols: Mapping[str, str] | Iterable[str] = (),
     progress: Progress = SILENT,
 ) -> Forecast:
     pipeline, market = prepare(strategy, data, settings)
-    _refuse_stale(market, settings.end)
-    plugin, own = pipeline.plugin, None if holdings is None else _read_holdings(holdings, market)
+    (freshness := Freshness(market, settings)).require_fresh()
+    plugin, named, bar = pipeline.plugin, parse_symbols(symbols), freshness.next_bar
+    own = None if holdings is None else owned_in(holdings, named, market)
     if own is not None and not plugin.signals:
         raise InputError(
             f"{plugin.name} places its own orders, so they cannot start from your holdings. "
             "Leave out --holdings, and compare its positions with yours."
         )
+    if not market.next_stamp and bar.stamp != next_stamp(market.index, market.timezone):
+        market = replace(market, next_stamp=bar.stamp)  # which tells whether the month has ended
     is_new = False
     if pipeline.start is None and plugin.first_unseen_day and len(market) > 1:
         is_new = plugin.first_unseen_day > market.index[-2]
         # A rule that was fixed today has no history yet, and this is how it gets one.
         pipeline = replace(pipeline, start=min(plugin.first_unseen_day, market.index[-2]))
     run = guarded_run(pipeline.fastest(), market, settings, progress)
-    _refuse_stale_tickers(run, None if own is None else own[0])
+    is_owned = np.zeros(len(market.tickers), bool) if own is None else own.shares != 0
+    notes = freshness.notes(_is_wanted(run), is_owned)
     plan, equity = run.plan(), run.account.balance[-1]
     if is_new and run.targets is not None:
         today = Engine(replace(run.account.window, start=len(market) - 1))
         plan, equity = today.follow(run.targets, plugin.trading).plan(), settings.cash
+    orders, weights = orders_of(plan, run.targets), plan.weights_after
     if own is not None:
-        plan = plan_from_holdings(plan, own[0] * market.last_known(market.unadjusted), own[1])
-        equity = plan.equity
+        plan = _from_holdings(plan, own)
+        orders, equity = _explained(orders_of(plan, run.targets, exact=True), orders), plan.equity
+    is_intraday = Interval.of(market.index).is_intraday
     return Forecast(
         strategy=plugin.name,
         params=plugin.record(),
         as_of=stamp(market.index[-1]),
+        made_at=now().isoformat(" ", "seconds"),
+        session=stamp(bar.stamp if is_intraday else bar.session),
+        exchange=freshness.schedule.name,
         data=data_of(market),
         equity=equity,
         own_holdings=own is not None,
-        orders=orders_of(plan, run.targets),
-        weights=dict(zip(market.tickers, plan.weights_after.tolist(), strict=True)),
+        holdings_file=None
+        if isinstance(holdings, Mapping | None)
+        else str(Path(holdings).resolve()),
+        symbols=named,
+        outside={} if own is None else own.outside,
+        orders=orders,
+        weights=dict(zip(market.tickers, weights.tolist(), strict=True)),
         rule=rule_fired(run.targets, 0, market) if len(market.tickers) == 1 else None,
+        promise=promise_of(run.account),
+        notes=[*notes, *notes_for_orders(pipeline, run)],
         origin=origin_of(plugin, data, settings),
     )
 
 
-def _refuse_stale(market: Market, end: Any) -> None:
-    last, now = market.index[-1], pd.Timestamp.now()
-    asked = now if end is None else min(now, feeds.parse_date(end, "--end") + pd.Timedelta(days=1))
-    bar = pd.Series(market.index[-50:]).diff().median()
-    # A bar longer than a day is dated at its start, and the next one is not finished yet.
-    due = last + (2 * bar if bar > pd.Timedelta(days=4) else pd.Timedelta(days=1))
-    weekmask = "1111111" if (market.index[-50:].day_of_week == 6).any() else "1111100"
-    if np.busday_count(due.date(), asked.date(), weekmask) > _HOLIDAY_WEEKDAYS:
+def _is_wanted(run: Run) -> np.ndarray:
+    targets = 0 if run.targets is None else np.nan_to_num(run.targets.values[-1])
+    return (run.account.weights[-1] != 0) | (targets != 0)
+
+
+def _from_holdings(plan: Plan, own: Owned) -> Plan:
+    window, market = plan.window, plan.window.market
+    if trades_whole_shares(window) and not window.terms.costs.lot:
+        terms = replace(window.terms, costs=window.terms.costs.but(lot=1))
+        plan = replace(plan, window=replace(window, terms=terms))
+    shares = own.shares * market.last_known(market.unadjusted)
+    if own.cash + shares @ np.nan_to_num(window.tape.mark[-1]) <= 0:
         raise InputError(
-            f"The prices end on {stamp(last)}, so orders from them are stale. They come from: "
-            f"{market.source}. Update them, or ask for that day with --end {last:%Y-%m-%d}."
+            "The holdings' cash and this strategy's positions are worth nothing together. Give it "
+            "cash of its own in a file with the columns ticker,shares."
         )
+    return plan_from_holdings(plan, shares, own.cash)
 
 
-def _refuse_stale_tickers(run: Run, owned: np.ndarray | None) -> None:
-    """One ticker may lag the others. Long after its last price, it matters only if owned."""
-    market = run.account.window.market
-    matters = run.account.weights[-1] != 0
-    if run.targets is not None:
-        matters |= np.nan_to_num(run.targets.values[-1]) != 0
-    dates = market.index[market.last_rows].normalize()
-    matters &= dates > market.index[-1] - _DELISTED_AFTER
-    if owned is not None:
-        matters |= owned != 0
-    sessions = market.index[market.last_rows.min() :].normalize().unique()
-    missed = len(sessions) - sessions.searchsorted(dates, side="right")
-    if len(stale := np.flatnonzero(matters & (missed > _HOLIDAY_WEEKDAYS))):
-        named = some(f"{market.tickers[column]} ({dates[column]:%Y-%m-%d})" for column in stale)
-        raise InputError(
-            f"Some prices end before the others, so orders from them are stale: {named}. "
-            "Update them, wait for their market to reopen, or leave them out with --exclude."
-        )
+def _explained(orders: list[Order], backtests: list[Order]) -> list[Order]:
+    """An order that the backtest does not send is caused by the holdings, not by a rule."""
+    same = {(one.ticker, one.action, one.kind): one.rule for one in backtests}
+    held = {one.ticker: one for one in backtests[::-1]}
 
+    def reason(order: Order) -> str:
+        if (order.ticker, order.action, order.kind) in same:
+            return same[order.ticker, order.action, order.kind]
+        weight = held[order.ticker].weight_after if order.ticker in held else 0.0
+        holds = f"{weight:.1%} of its account in it" if weight else "none"
+        cause = "to match the backtest" if order.shares else "you are close enough to the backtest"
+        return f"{cause}, which holds {holds}"
 
-def _read_holdings(holdings: Holdings, market: Market) -> tuple[np.ndarray, float]:
-    rows = holdings.items() if isinstance(holdings, Mapping) else _rows_in(holdings)
-    columns = {ticker.upper(): column for column, ticker in enumerate(market.tickers)}
-    shares, cash = np.zeros(len(columns)), None
-    for ticker, amount in rows:
-        name = str(ticker).strip().upper()
-        if name == "TOTAL" and name not in columns:
-            continue
-        if not (isinstance(amount, int | float | np.number) and np.isfinite(amount)):
-            raise InputError(f"The holdings give '{amount}' for {ticker}. Write a number.")
-        if name in columns:
-            shares[columns[name]] += amount
-        elif name == "CASH":
-            cash = (cash or 0.0) + float(amount)
-        else:
-            raise InputError(
-                f"The holdings have {ticker}, which is not among this run's tickers."
-                f"{did_you_mean(name, market.tickers)} Add it to --ticker, or leave it out."
-            )
-    if cash is None:
-        raise InputError(
-            "The holdings do not say how much cash there is. Add a row such as CASH,0."
-        )
-    return shares, cash
-
-
-def _rows_in(path: str | os.PathLike[str]) -> list[tuple[Any, Any]]:
-    table = feeds.read_table(path).frame
-    named = {str(column).strip().lower(): column for column in table.columns}
-    found = [
-        next((named[name] for name in names if name in named), None)
-        for names in (_TICKER_COLUMNS, _SHARE_COLUMNS)
-    ]
-    if None in found:
-        raise InputError(
-            f"{path} needs a header `ticker,shares`, a row for each holding, and one for CASH."
-        )
-    return list(zip(table[found[0]], table[found[1]], strict=True))
+    return [order.updated(rule=reason(order)) for order in orders]

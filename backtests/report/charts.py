@@ -67,6 +67,7 @@ def equity_picture(
     title: str = "",
     band: pd.DataFrame | None = None,
     shown: Callable[[float], str] = money,
+    band_name: str = "9 in 10 random purchases",
 ) -> Picture:
     from matplotlib.ticker import LogLocator, NullFormatter
 
@@ -87,7 +88,7 @@ def equity_picture(
             legend[line] = "Holdout begins"
         if band is not None:
             area = axes.fill_between(band.index, band.low, band.high, fc=figures.RANDOM, alpha=0.2)
-            legend[area] = "9 in 10 random purchases"
+            legend[area] = band_name
         low, high = axes.dataLim.intervaly
         if 0 < 4 * low < high:
             axes.set_yscale("log")

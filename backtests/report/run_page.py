@@ -21,8 +21,8 @@ from backtests.core.document import (
 from backtests.core.records import Stretch
 from backtests.core.text import bps, counted, gain, money, number, percent, price, shares, whole
 from backtests.report import charts, rules, run
+from backtests.report.daily import order_blocks
 from backtests.report.holdings import holdings_remark
-from backtests.report.listings import order_blocks
 from backtests.report.ranking import ranking_facts, ranking_section
 from backtests.report.tables import figure_cell, frame_table, shown, table_of
 from backtests.report.tear_sheet_tables import tear_sheet_section

@@ -56,16 +56,25 @@ def notes_on(pipeline: Pipeline, run: Run) -> list[str]:
     return [*_on_orders(pipeline, run), *_on_signal(pipeline, run), *_on_prices(run)]
 
 
+def notes_for_orders(pipeline: Pipeline, run: Run) -> list[str]:
+    """Those that bear on what is traded next."""
+    return [*_on_script(pipeline), *_on_signal(pipeline, run)]
+
+
+def _on_script(pipeline: Pipeline) -> list[str]:
+    left = [one.method for one in pipeline.plugin.settings if one.matters and not one.taken]
+    return [
+        f"Not taken from the script, in whole or in part: {', '.join(dict.fromkeys(left))}. "
+        "Give what you need with flags, such as --cash, --commission-bps, --sizer and --param."
+    ] * bool(left)
+
+
 def _on_orders(pipeline: Pipeline, run: Run) -> list[str]:
     account, costs, notes = run.account, pipeline.terms.costs, []
     if run.log:
         for cause, count in run.log.rejected.items():
             notes.append(f"Rejected: {counted(count, 'order')} that {cause}.")
-    if left := [one.method for one in pipeline.plugin.settings if one.matters and not one.taken]:
-        notes.append(
-            f"Not taken from the script, in whole or in part: {', '.join(dict.fromkeys(left))}. "
-            "Give what you need with flags, such as --cash, --commission-bps, --sizer and --param."
-        )
+    notes += _on_script(pipeline)
     if account.equity.min() <= 0:
         day = account.window.index[int((account.equity <= 0).argmax())]
         notes.append(f"The account was ruined on {stamp(day)}, and trading stopped.")

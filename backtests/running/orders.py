@@ -5,20 +5,35 @@ from dataclasses import replace
 import numpy as np
 
 from backtests.core.records import Order
+from backtests.core.text import counted
 from backtests.engine.account import Account
 from backtests.engine.plan import Plan, PlannedOrder
+from backtests.engine.window import Window
 from feeds.market import Market
 from signals.targets import REBALANCE, SCORE, Targets
 from signals.walk import ALL_TICKERS
 from strategies.core.trading.book import REASONS, SIGNAL
 
 MOST_MODEL_REASONS = 3000
+_RECENT_BARS = 20_000
 
 
-def orders_of(plan: Plan, targets: Targets | None) -> list[Order]:
-    """In quoted shares and prices, with a line for each holding that stays as it is."""
+def trades_whole_shares(window: Window) -> bool:
+    """Unless a lot is part of a share, or the market is one of coins or currencies."""
+    market, lot = window.market, window.terms.costs.lot
+    is_open_all_week = market.index[-_RECENT_BARS:].day_of_week.nunique() == 7
+    is_currency = all(ticker.endswith(("=X", "-USD")) for ticker in market.tickers)
+    return not (lot % 1 if lot else is_open_all_week or is_currency)
+
+
+def orders_of(plan: Plan, targets: Targets | None, exact: bool = False) -> list[Order]:
+    """In quoted shares and prices, with a line for each holding that stays as it is.
+
+    Positions are cut to whole shares, unless they are `exact` or a backtrader class sized them.
+    """
     market, mark = plan.window.market, plan.window.tape.mark[-1]
     quoted = market.last_known(market.unadjusted)
+    is_whole = targets is not None and not exact and trades_whole_shares(plan.window)
     untouched = np.setdiff1d(np.flatnonzero(plan.held), [order.ticker for order in plan.orders])
     holds = [PlannedOrder(int(at), plan.held[at], 0.0, kind="none") for at in untouched]
     orders = []
@@ -27,18 +42,24 @@ def orders_of(plan: Plan, targets: Targets | None) -> list[Order]:
         levels = plan.levels[at] if plan.levels is not None and after else (0, 0)
         contract = quoted[at] * (1 if plan.units is None else plan.units[at])
         stop, limit = (level * quoted[at] or None for level in levels)
+        before, then, why = order.before / contract, after / contract, _why(order, plan, targets)
+        if is_whole:
+            before, then = (float(int(count * (1 + 1e-9))) for count in (before, then))
+        before, then = round(before, 9), round(then, 9)
+        is_dropped = before == then and bool(order.shares)
+        sent = order._replace(before=before, shares=then - before)
         orders.append(
             Order(
                 ticker=market.tickers[at],
-                action=order.action,
-                shares=abs(order.shares) / contract,
-                kind=order.kind,
+                action=sent.action,
+                shares=abs(sent.shares),
+                kind="none" if is_dropped else order.kind,
                 price=(order.price or mark[at]) * quoted[at],
-                position_after=after / contract,
+                position_after=then,
                 weight_after=after * mark[at] / plan.equity if plan.equity > 0 else 0.0,
                 stop_price=stop,
                 take_profit_price=limit,
-                rule=_why(order, plan, targets),
+                rule=f"its order is for less than a share: {why}" if is_dropped else why,
             )
         )
     return orders
@@ -50,16 +71,24 @@ def _why(order: PlannedOrder, plan: Plan, targets: Targets | None) -> str:
         return "the exits apply once the entry has filled"
     if order.reason != SIGNAL:
         return REASONS[order.reason].replace("_", " ")
-    if left > 0 and not order.shares:
-        return f"the holding period runs for {left} more bars"
-    if targets and targets.are_entries and not order.shares:
-        return "no exit has come"
-    if targets and targets.are_entries and order.before * order.shares < 0:
+    if targets is None:
+        return "the strategy's own order" if order.shares else "no order is waiting"
+    after, last = order.before + order.shares, targets.values[-2:, order.ticker]
+    is_kept = order.before * after > 0
+    if targets.are_entries and not is_kept and order.before * order.shares < 0:
         return "its exit has come"
-    if not (targets or order.shares):
-        return "no order is waiting"
-    why = rule_fired(targets, order.ticker, plan.window.market)
-    return why if order.shares else why.replace("-> buy", "-> stay in")
+    if left > 0 and is_kept:
+        why = f"the holding period runs for {counted(left, 'more bar')}"
+    elif targets.are_entries and is_kept:
+        why = "no exit has come"
+    elif after and not after * last[-1] > 0:  # after a holiday, or a bar that lacked the volume
+        return "an earlier order is still to be filled"
+    else:
+        why = rule_fired(targets, order.ticker, plan.window.market)
+        if last[0] != last[-1] and order.shares:
+            return why
+    why = why.replace("-> buy", "-> stay in") if is_kept else why
+    return f"to bring it to its weight, while {why}" if is_kept and order.shares else why
 
 
 def entry_reasons(account: Account, targets: Targets | None) -> list[str]:

@@ -11,7 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from backtests.core.records import Origin, RunRecord
+from backtests.core.records import Forecast, Origin, RunRecord, Tested
 from backtests.core.settings import Settings
 from backtests.core.text import stamp
 from backtests.running.preparation import params_in
@@ -126,19 +126,16 @@ def _text(value: Any) -> str:
 
 
 def recorded_call(
-    record: RunRecord,
+    record: RunRecord | Tested | Forecast,
     strategy: str | None,
     data: str | None,
     given: Mapping[str, Any],
     same_dates: bool = False,
-) -> tuple[str, str | None, dict[str, Any]]:
+    needs_files: bool = True,
+) -> tuple[str | None, str | None, dict[str, Any]]:
     """The strategy, data and options of a past run, except for those given now."""
     origin = record.origin
-    if record.kind != "run":
-        raise InputError(
-            f"That folder holds a {record.kind}, not a run. Repeat it with: {origin.command}"
-        )
-    if origin.strategy is None or origin.command is None:
+    if needs_files and (origin.strategy is None or origin.command is None):
         raise InputError(
             "That run was given Python objects, which its folder does not hold. "
             "Repeat it from the script that made it."

@@ -1,6 +1,5 @@
 """The journal: every forecast that `backtests next` has made, a line each."""
 
-import json
 from pathlib import Path
 
 from filelock import FileLock
@@ -27,21 +26,11 @@ def append(forecast: Forecast) -> None:
 
 
 def read() -> tuple[list[Forecast], int]:
-    """The first forecast of each strategy for each date, and the number of damaged lines."""
-    forecasts: dict[str, Forecast] = {}
-    damaged, path = 0, journal_path()
+    """The forecasts in the order in which they were made, and the number of damaged lines."""
+    forecasts, damaged, path = [], 0, journal_path()
     for line in filter(None, path.read_bytes().splitlines() if path.exists() else []):
         try:
-            entry = Forecast.model_validate_json(line)
+            forecasts.append(Forecast.model_validate_json(line))
         except ValidationError:
             damaged += 1
-            continue
-        key = [
-            entry.strategy,
-            entry.params,
-            entry.origin.source_sha256,
-            entry.data.tickers,
-            entry.as_of,
-        ]
-        forecasts.setdefault(json.dumps(key), entry)
-    return list(forecasts.values()), damaged
+    return forecasts, damaged

@@ -2,11 +2,15 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from backtests.core.records import FORMAT, Number, Record, RunRecord, Verdict
+from backtests.core.records import FORMAT, Number, Record, RunRecord, Tested, Verdict
+from backtests.core.settings import Settings
+from backtests.core.text import value_text
 from backtests.store.folders import RESULT_FILE, RUNS_FOLDER
 from backtests.store.tries import DAMAGED, run_folders
 from feeds.errors import InputError
@@ -36,19 +40,51 @@ class PastRun(Record):
 
 def read_record(folder: str | os.PathLike[str]) -> RunRecord:
     """The result.json of a run folder."""
-    path = Path(folder) if Path(folder).is_file() else Path(folder) / RESULT_FILE
+    with _opened(Path(folder)) as content:
+        if content["kind"] != "run":
+            raise InputError(
+                f"That folder holds a {content['kind']}, not a run. Repeat it with: "
+                f"{content.get('origin', content).get('command') or 'the script that made it'}"
+            )
+        return RunRecord.model_validate(content)
+
+
+def read_tested(path: Path) -> Tested:
+    """A run, a sweep's latest pick, or a discovery's first rule; or the rule in this file."""
+    rule = path.resolve() if path.suffix == ".py" else None
+    with _opened(folder := rule.parents[1] if rule else path) as content:
+        origin, kind = content.get("origin", {}), content["kind"]
+        if kind not in ("run", "sweep", "discovery"):
+            raise InputError(f"{folder} holds a {kind}. Give the folder of one run inside it.")
+        options = {k: v for k, v in origin["options"].items() if k in Settings.model_fields}
+        if kind == "sweep":
+            pick, given = content["search"]["picks"][-1]["params"], options.get("params", ())
+            fixed = [text for text in given if text.partition("=")[0] not in pick]
+            options["params"] = [*fixed, *(f"{k}={value_text(v)}" for k, v in pick.items())]
+        elif kind == "discovery":
+            files = {(folder / one["file"]).resolve(): one for one in content["rules"]}
+            rule = rule or next(iter(files))
+            origin |= {"strategy": str(rule), "source_sha256": None}
+            content |= {"verdict": files[rule]["verdict"], "params": {}}
+            options.pop("start", None)  # the rule sets its own
+        return Tested.model_validate(content | {"origin": origin | {"options": options}})
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[dict[str, Any]]:
+    path = folder if folder.is_file() else folder / RESULT_FILE
     try:
         content = json.loads(path.read_bytes())
         if content["format"] > FORMAT:
             raise InputError(f"{path} was written by a newer release. Upgrade to open it.")
-        return RunRecord.model_validate(content)
+        yield content
     except InputError:
         raise
     except FileNotFoundError:
         raise InputError(
             f"{folder} holds no {RESULT_FILE}. `backtests runs` lists past runs."
         ) from None
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, LookupError, TypeError):
         raise InputError(
             f"{path} is not the record of a run, or is damaged. Pick another."
         ) from None

@@ -286,7 +286,7 @@ def test_a_comparison_says_whose_terms_differ():
     )
     result = compare(["dear.py", "buy_and_hold"], BARS, quick=True)
     assert result.costs.commission_bps == 2
-    result.save("compared")
+    result.save("compared", report=True)
     page = next(Path("compared").glob("*.html")).read_text()
     assert "100 bps commission" in page and "some set their own terms" in page
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from backtests import backtest
-from backtests.report.listings import instruction
+from backtests.report.daily import instruction
 from feeds import simulate_market
 from signals import Model, Setup
 

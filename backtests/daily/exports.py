@@ -1,0 +1,160 @@
+"""The positions and cash in a broker's export, or in a plain list of holdings."""
+
+import csv
+import os
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pandas as pd
+
+from feeds.errors import InputError
+from feeds.tables import numbers
+from feeds.tables.table import opened
+from feeds.wording import printable
+
+_HEADINGS = {  # the likeliest first
+    "symbol": r"ticker|symbool|symbole?|financial instrument|instrument|code|codice|isin",
+    "shares": r"shares|quantity|qty|position|pos|units|aantal|anzahl|quantit[éà]|cantidad|amount",
+    "value": r"(?:value|waarde|wert|montant|valore?) (?:in|en) \w{3}|current value|market value|"
+    r"mkt val|position ?value|value",
+    "name": r"description|product|produkt|produit|producto|prodotto|name",
+    "kind": r"security type|asset type|asset category|asset ?class",
+    "detail": r"datadiscriminator|levelofdetail",
+    "account": r"account number|account|clientaccountid",
+}
+_CASH = re.compile(r"(?i)\$?cash(\W*$| ?(&|and) | balance| ?\(\w{3}\))|pending activity|\w+\*\*$")
+_MONEY_FUND = re.compile(r"(?i)money market|money fund|^cash$")
+_TOTAL = re.compile(r"(?i)((account|positions|grand|sub) ?)?totals?:?$")
+_REMEDY = "a header `ticker,shares`, a row for each holding, and one for CASH"
+
+
+class Statement(NamedTuple):
+    positions: list[tuple[str, float]]
+    cash: float | None
+    currency: str | None = None  # of the cash, if the file says
+
+
+class _Row(NamedTuple):
+    """A position, or cash if it has no symbol."""
+
+    symbol: str
+    amount: str
+    cells: list[str]  # its other numbers, which may show the decimal mark
+    account: str = ""
+    currency: str | None = None
+
+
+def read_statement(path: str | os.PathLike[str]) -> Statement:
+    name, parts = opened(path)
+    text = "\n".join(
+        part.content.to_csv(index=False)
+        if isinstance(part.content, pd.DataFrame)
+        else bytes(part.content).decode()
+        for part in parts
+    )
+    tables = {mark: list(_rows(text, mark, name)) for mark in ",;\t|"}
+    delimiter = max(tables, key=lambda mark: len(tables[mark]))
+    if not (rows := tables[delimiter]):
+        raise InputError(f"{name} shows no positions. It needs a broker's export, or {_REMEDY}.")
+    if len(accounts := {row.account for row in rows} - {""}) > 1:
+        raise InputError(
+            f"{name} holds {len(accounts)} accounts, whose cash cannot be pooled. Export only the "
+            "one that trades this strategy."
+        )
+    amounts = _amounts(rows, name, delimiter)
+    cash = [amount for row, amount in zip(rows, amounts, strict=True) if not row.symbol]
+    return Statement(
+        [(row.symbol, amount) for row, amount in zip(rows, amounts, strict=True) if row.symbol],
+        sum(cash) if cash else None,
+        next((row.currency for row in rows if row.currency), None),
+    )
+
+
+def _rows(text: str, delimiter: str, name: str) -> Iterator[_Row]:
+    """Each header holds for the rows under it. Interactive Brokers' name their section too."""
+    columns: dict[str, int] = {}
+    header, account, base = list[str](), 1, None
+    try:
+        lines = list(csv.reader(text.splitlines(), delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        return
+    for cells in ([cell.strip() for cell in line] for line in lines):
+        section, kind = [*cells, "", ""][:2]
+        if kind == "Data" and cells[2:3] == ["Base Currency"]:
+            base = cells[-1]
+        elif kind == "Data" and cells[2:4] == ["Ending Cash", "Base Currency Summary"]:
+            yield _Row("", [*cells, ""][4], [], currency=base)
+        elif kind in ("Header", "Data", "Total", "SubTotal") and section != "Open Positions":
+            columns = {}
+        elif {"symbol", "shares"} <= (found := _columns(cells)).keys():
+            account += cells == header and kind != "Header"  # each account's table has its own
+            columns, header = found, cells
+        elif columns and sum(map(bool, cells)) > 1 and kind not in ("Total", "SubTotal"):
+            if any(cells[len(header) :]):
+                raise InputError(
+                    f"{name} has more cells than headings in the row of {printable(section)[:30]}. "
+                    "Write its number without separators."
+                )
+            yield from _read(cells + [""] * len(header), header, columns, account)
+        elif columns and len(header) == 2 and section and not section.startswith("#"):
+            yield _Row(section, "", [])
+
+
+def _columns(cells: list[str]) -> dict[str, int]:
+    """`Qty (Quantity)` and `Symbol/ISIN` go by their first word."""
+    names = [re.split(r" ?[(/]", cell.lower())[0] for cell in cells]
+    return {
+        role: places[0]
+        for role, patterns in _HEADINGS.items()
+        if (
+            places := [
+                at
+                for pattern in re.split(r"\|(?![^(]*\))", patterns)
+                for at, name in enumerate(names)
+                if re.fullmatch(pattern, name)
+            ]
+        )
+    }
+
+
+def _read(cells: list[str], header: list[str], columns: dict[str, int], table: int) -> list[_Row]:
+    cell = dict.fromkeys(_HEADINGS, "") | {role: cells[at] for role, at in columns.items()}
+    symbol, label = cell["symbol"], cell["symbol"] or cell["name"]
+    if not label or _TOTAL.match(label) or cell["detail"].lower() == "lot":
+        return []
+    account = cell["account"] or str(table)
+    is_cash = bool(_CASH.match(label) or _MONEY_FUND.search(cell["kind"]))
+    if symbol.upper() == "CASH" and cell["name"] and _is_given(cell["shares"]):  # a bank's ticker
+        is_cash = "cash" in f"{cell['name']} {cell['kind']}".lower()
+    if not is_cash:
+        return [_Row(label, cell["shares"], cells, account)]
+    quoted = "value" in columns and re.search(r" (?:in|en) (\w{3})$", header[columns["value"]])
+    given = [one for one in (cell["value"], cell["shares"], *cells[::-1]) if _is_given(one)]
+    return [_Row("", [*given, "0"][0], cells, account, quoted[1].upper() if quoted else None)]
+
+
+def _is_given(cell: str) -> bool:
+    return bool(numbers.is_number(numbers.bare(pd.Series([cell]))).iloc[0])
+
+
+def _amounts(rows: list[_Row], name: str, delimiter: str) -> list[float]:
+    text = numbers.bare(pd.Series([row.amount for row in rows]))
+    others = numbers.bare(pd.Series([cell for row in rows for cell in row.cells] or [""]))
+    point, comma = (numbers.to_numbers(text, mark) for mark in ".,")
+    mark = numbers.decimal_mark(text) or numbers.decimal_mark(others)
+    for row in (rows[at] for at in (point != comma).to_numpy().nonzero()[0] if mark is None):
+        is_plain = delimiter == "," and (row.symbol or "." not in row.amount)
+        if _is_given(row.amount) and not is_plain:
+            raise InputError(
+                f"{name} gives '{row.amount}' for {printable(row.symbol)[:30] or 'the cash'}, and "
+                "that mark could stand for thousands or for decimals. Write the numbers without "
+                "thousands separators, and give the cash two decimals."
+            )
+    amounts = comma if mark == "," else point
+    for row in (rows[at] for at in amounts.isna().to_numpy().nonzero()[0]):
+        raise InputError(
+            f"{name} gives {row.amount[:30]!r} for {printable(row.symbol)[:30] or 'the cash'}. "
+            "Write a number."
+        )
+    return amounts.tolist()
