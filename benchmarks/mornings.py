@@ -187,7 +187,7 @@ FUTURES = {  # the trend's strength in the backtest, and after it
 
 
 def forward_outcome(name: str, seed: int) -> tuple[str, float]:
-    """The first thing that one who looks every day is told, and after how many years."""
+    """The word for one who looks every day, and after how many years it was first given."""
     before, after = (
         awkward_market(bars, seed=2 * seed + at, pattern="trend", strength=FUTURES[name][at])
         for at, bars in enumerate((_BEFORE, _AFTER + 50))

@@ -19,6 +19,7 @@ from feeds.intervals import DAY, HOUR, WEEK, Interval
 from feeds.market import Market
 from feeds.periods import period_ends
 from feeds.sessions import next_stamp
+from feeds.zones import Clock
 
 _RECENT_DAYS = 500
 _LONGEST_CLOSURE = 21 * DAY
@@ -103,6 +104,7 @@ def schedules(market: Market, calendar: str | None = None) -> list[Schedule]:
             continue
         own = exchange_in(key[1] or zone)
         if Interval.of(index).is_intraday:
+            zone = zone or Clock(ticker, index).guessed().zone
             exchange = named or exchange_in(zone)
         else:
             days = _days_of(market, index)

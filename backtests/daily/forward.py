@@ -16,9 +16,10 @@ from backtests.evidence.luck import SIGNIFICANCE
 
 Status = Literal["keeping_up", "broken", "needs_more_time"]
 
-_LEAST_BARS = 20
+_LEAST_BARS, _SPELL_BARS = 20, 63
 _TUNED_YEARS = 0.25  # the bound is tightest after about eight times this
 _DECAY = 0.94
+_NARROWEST = 0.5  # of the backtest's variance, even on a calm bar or in cash
 _RUIN = 1e-6  # what is left of a ruined account, so that it has a logarithm
 _CALMEST = 0.1  # of the market's deviation; or any cost would break a strategy that sat in cash
 
@@ -46,11 +47,13 @@ def promise_of(account: Account) -> Promise | None:
         return None
     (own, market, held), growth = _returns(account), np.diff(_growth(account))
     beta = np.cov(own, market)[0, 1] / market.var(ddof=1) if market.any() else 0.0
+    spell = min(len(growth) // 10, _SPELL_BARS)  # good and bad bars may come in runs
+    in_spells = pd.Series(growth).rolling(spell).sum().std() / np.sqrt(spell)
     return Promise(
         bars=len(own),
         bars_per_year=account.window.bars_per_year,
         growth=growth.mean(),
-        deviation=max(growth.std(), _CALMEST * market.std()),
+        deviation=max(growth.std(), in_spells, _CALMEST * market.std()),
         market_deviation=market.std(),
         exposure=np.sqrt(np.square(held).mean()),
         beta=np.nan_to_num(beta),
@@ -63,11 +66,11 @@ def forward_test(paper: Account, promise: Promise, rivals: int = 1) -> Outcome:
     """`rivals` is how many strategies were recorded: one of many keeps up by luck alone."""
     (own, market, held), growth = _returns(paper), _growth(paper)[1:]
     bars, tuned = np.arange(1, len(own) + 1), _TUNED_YEARS * promise.bars_per_year
-    # The range widens with what was known before each bar: a wilder market, or a larger position.
+    # The range follows what was known of each bar: how wild the market was, and how much was held.
     usual = promise.market_deviation**2 or 1.0
     wildness = pd.Series(np.r_[1.0, market[:-1] ** 2 / usual]).ewm(alpha=1 - _DECAY, adjust=False)
     size = np.square(held / (promise.exposure or 1.0))
-    steps = np.maximum(wildness.mean().to_numpy(), 1) * np.maximum(size, 1)
+    steps = np.maximum(wildness.mean().to_numpy() * size, _NARROWEST)
     # The backtest's own mean is uncertain too.
     reach = promise.deviation * _bound(steps.cumsum() + bars**2 / promise.bars, tuned, SIGNIFICANCE)
     expected = bars * promise.growth

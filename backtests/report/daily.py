@@ -170,9 +170,9 @@ def _verdict(test: Forward) -> str:
             f"Its backtest gained {promised} beyond the market, which would take about "
             f"{_span(test.years_needed)} in all to confirm."
             if test.years_needed
-            else f"Its backtest's gain beyond the market, {promised}, is too small ever to confirm."
+            else f"Its backtest made {promised} beyond the market, which leaves no gain to confirm."
         )
-    after = " It was recorded after these bars, so they are no forward test." * (not test.in_time)
+    after = " It was recorded after its last bar, so this is no forward test." * (not test.in_time)
     held = " It could not be rerun as it was, so the recorded weights were held."
     return f"{_STATUS[test.status]}. {said}{after}{held * (not test.is_rerun)}"
 

@@ -33,7 +33,6 @@ from backtests.running.preparation import market_for, start_for, terms_for
 from backtests.search.checkpoints import ResumingWorkers, resuming_workers
 from backtests.search.discovery.chance import Chance, best_scores, chance_of
 from backtests.search.discovery.judging import (
-    BEST_FIRST,
     HeldSearch,
     distinct,
     judged,
@@ -131,9 +130,7 @@ def discover_rules(
         _loaded(rule_files(listed, mine, names), len(listed), terms) as pipelines,
         progress.task("Trading the best rules"),
     ):
-        outcomes = sorted(
-            map(tried_out, listed, pipelines), key=lambda one: BEST_FIRST.index(one[0].verdict)
-        )
+        outcomes = list(map(tried_out, listed, pipelines))
     sources = rule_files([one for _, one, _ in outcomes], mine, names)
     rules = [one[0].updated(file=file) for one, file in zip(outcomes, sources, strict=False)]
     # Where costs leave luck nothing, a real gain must still stand out from its own noise.

@@ -17,7 +17,6 @@ from backtests.search.discovery.mining import Finalist, Mine
 from backtests.search.discovery.records import MinedRule
 
 LISTED = 10
-BEST_FIRST: tuple[Verdict, ...] = ("edge", "unproven", "eaten_by_costs", "no_evidence")
 _ALIKE, _NEAR_COPY = 0.5, 0.6  # correlations of two rules' holdings
 _CLEARLY_WORSE = 2 * np.log(20)  # a gap between two squared scores: odds of 20 to 1
 _COMPARED_CELLS = 200_000
@@ -110,7 +109,8 @@ def verdict_text(
     how_many = f"{survivors}{' or more' * (survivors == LISTED)} survive{'s' * (survivors == 1)}"
     later, rank = best.holdout.metrics.total_return, best.holdout.random_purchase.percentile
     beaten = "" if rank is None else f", and beat {rank:.0%} of random purchases"
-    doubted = survivors - sum(rule.verdict == "edge" for rule in rules)
+    clear = sum(rule.verdict == "edge" for rule in rules)
+    doubted = survivors - clear
     sentences = [
         f"{lead} {how_many}: luck seldom does as well (p = {best.p_adjusted:.2g} for the best).",
         *["In this account its costs take the whole gain."] * (best.verdict == "eaten_by_costs"),
@@ -118,5 +118,7 @@ def verdict_text(
         f"On the holdout it returned {percent(later, True)} after costs{beaten}.",
         *[f"Do not rely on {doubted} of the others: see each one's verdict."]
         * bool(doubted and best.verdict == "edge"),
+        *[f"No doubt was found about {clear} of the others."]
+        * bool(clear and best.verdict != "edge"),
     ]
     return " ".join(sentences)

@@ -141,8 +141,8 @@ def test_the_reason_is_what_caused_the_order():
     assert (bought.action, bought.rule[:21]) == ("buy", "to match the backtest")
 
     options["params"] = {"size": 0.5, "rebalance_bars": 1}
-    [topped] = next_order("buy_and_hold", bars, **options).orders
-    assert (topped.action, topped.rule[:25]) == ("buy", "to bring it to its weight")
+    [topped] = next_order("buy_and_hold", bars, lot=0.001, **options).orders
+    assert (topped.action, topped.rule) == ("buy", "rebalance")
 
 
 def test_from_a_sweep_and_from_a_discovered_rule(cli):
