@@ -1,6 +1,7 @@
 """The manual's examples run, its links lead somewhere, and its listings are the real files."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -22,16 +23,17 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page, cli):
     shutil.copytree(ROOT / "examples", "examples")
-    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+    for line in re.split(r"(?<!\\)\n", "".join(blocks(page, "sh"))):
         if line.startswith("backtests ") and not NEEDS_MORE.search(line):
-            arguments = shlex.split(line, comments=True)[1:]
+            arguments = shlex.split(line.replace("\\\n", ""), comments=True)[1:]
             # The luck test has tests of its own, and would take minutes here.
-            quick = ["--quick"] * (arguments[0] in ("run", "compare", "sweep"))
+            is_slow = arguments[0] in ("run", "compare", "sweep") and page.name != "tutorial.md"
+            quick = ["--quick"] * is_slow
             outcome = cli(*arguments, *quick)
             assert outcome.status == 0, (line, outcome.err)
-            if page.name == "recipes.md":
-                shown = page.read_text("utf-8").split(arguments[2])[2].split("```")[2].splitlines()
-                assert len(shown) > 5 and set(shown[1:-1]) <= set(outcome.out.splitlines())
+            if page.name in ("recipes.md", "tutorial.md"):
+                shown = page.read_text("utf-8").split(line)[1].split("```")[2].splitlines()
+                assert len(shown) > 4 and set(shown[1:]) <= set(outcome.out.splitlines())
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend("examples")
         names = {"__name__": "__main__"}
@@ -67,7 +69,13 @@ def test_the_example_of_ones_own_cerebro():
 
 
 def test_the_readme_shows_the_headline_runs_real_figures(cli):
-    (shown,) = blocks(ROOT / "README.md", "text")
+    shown = blocks(ROOT / "README.md", "text")[0]
     printed = cli("run", "--strategy", "bias_tree", "--ticker", "MSFT", "--quick").out
     rows = [line for line in shown.splitlines() if re.match(r"(Total|Yearly|Sharpe|Max)", line)]
     assert len(rows) == 4 and set(rows) <= set(printed.splitlines())
+
+
+@pytest.mark.parametrize("page", ["glossary.md", "reference.md"])
+def test_the_generated_pages_are_current(page):
+    text_of = runpy.run_path(ROOT / "docs" / "generate.py")["text_of"]
+    assert (ROOT / "docs" / page).read_text("utf-8") == text_of(page), "python docs/generate.py"

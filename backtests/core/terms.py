@@ -18,7 +18,7 @@ TERMS = {
         r"\bt = |\(t -?\d",
         "a figure over its standard error; beyond 2 is unusual, unless much was searched",
     ),
-    "IC": (r"\bIC\b", "how well scores rank the returns that follow, from -1 to 1; 0.05 is good"),
+    "IC": (r"\bIC\b", "how well scores rank the returns that follow, from -1 to 1; 0.03 is good"),
     "Newey-West": (r"\bNewey-West\b", "errors that allow for neighbouring bars being alike"),
     "bootstrap": (
         r"\bbootstrap\b",
