@@ -27,7 +27,9 @@ def _family(
     """Words that end in % mark a fraction. A family without windows is one feature."""
     is_fraction, words = words.endswith("%"), words.removesuffix(" %")
     return {
-        f"{name}_{bars}" if bars else name: Feature(words.format(bars), is_fraction, formula, bars)
+        f"{name}_{bars}" if bars else name: Feature(
+            words.format(bars).replace(" 1 bars", " 1 bar"), is_fraction, formula, bars
+        )
         for bars in windows or (0,)
     }
 

@@ -114,12 +114,18 @@ def score_forecasts(forecasts: Forecasts, horizon: int) -> pd.DataFrame:
 
 
 def _mean_volatility(run: Any, name: str, first: int, horizon: int, seed: int) -> np.ndarray:
-    how: dict[str, Any] = {}
-    if name == "EGARCH":  # it has no formula beyond one step
-        draws = np.random.default_rng(seed).standard_normal((_EGARCH_PATHS, horizon))
-        how = {"method": "simulation", "simulations": _EGARCH_PATHS, "rng": lambda _: draws}
-    variance = run.forecast(horizon=horizon, start=first, reindex=False, **how).variance
-    return np.sqrt(variance.to_numpy().mean(axis=1))
+    if name != "EGARCH":
+        variance = run.forecast(horizon=horizon, start=first, reindex=False).variance
+        return np.sqrt(variance.to_numpy().mean(axis=1))
+    # It has no formula beyond one step. But a bar's start only scales its paths, so one will do.
+    draws = np.random.default_rng(seed).standard_normal((_EGARCH_PATHS, horizon))
+    how = {"method": "simulation", "simulations": _EGARCH_PATHS, "rng": lambda _: draws}
+    last = run.forecast(horizon=horizon, reindex=False, **how).variance.to_numpy()[-1]
+    starts = np.r_[run.conditional_volatility[first + 1 :] ** 2, last[0]] / last[0]
+    powers = run.params["beta[1]"] ** np.arange(horizon)
+    return np.sqrt(
+        sum(end * starts**power for end, power in zip(last, powers, strict=True)) / horizon
+    )
 
 
 def _recursion_terms(

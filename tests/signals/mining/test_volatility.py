@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from arch import arch_model
 
+from feeds import simulate_bars
 from signals.mining.volatility import forecast_volatility, score_forecasts
 
 TRAIN, HORIZON = 1200, 5
@@ -43,3 +45,14 @@ def test_no_forecast_changes_when_later_returns_do(returns, forecasts):
 def test_every_fitted_model_beats_a_constant_on_clustered_volatility(forecasts):
     scores = score_forecasts(forecasts, HORIZON).set_index("model")
     assert (scores.qlike.drop(["constant", "trailing"]) < scores.qlike["constant"]).all()
+
+
+def test_egarch_forecasts_equal_archs_simulation_from_every_bar():
+    returns = 100 * np.log(simulate_bars(600, seed=1).close).diff().dropna()
+    made = forecast_volatility(returns, 500, 5)
+    shocks, fitted = returns - returns[:500].mean(), list(made.parameters["EGARCH"].values())
+    run = arch_model(shocks.to_numpy(), mean="Zero", vol="EGARCH", o=1, rescale=False).fix(fitted)
+    draws = np.random.default_rng(0).standard_normal((200, 5))
+    how = {"method": "simulation", "simulations": 200, "rng": lambda _: draws}
+    variance = run.forecast(horizon=5, start=499, reindex=False, **how).variance
+    np.testing.assert_allclose(made.models["EGARCH"], np.sqrt(variance.mean(axis=1)), 1e-9)
