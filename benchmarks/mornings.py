@@ -22,6 +22,7 @@ from backtests import InputError, next_order
 from backtests.core.settings import Settings
 from backtests.daily import freshness
 from backtests.daily.forward import forward_test, promise_of
+from backtests.daily.paper import Paper
 from backtests.running.preparation import prepare
 from backtests.workers import Workers
 from feeds import simulate_market
@@ -193,7 +194,7 @@ def forward_outcome(name: str, seed: int) -> tuple[str, float]:
         for at, bars in enumerate((_BEFORE, _AFTER + 50))
     )
     pipeline = prepare(Trend, before, Settings())[0].fastest()
-    paper = pipeline(after).account
+    paper = Paper.of(pipeline(after).account)
     status, since, *_ = forward_test(paper, promise_of(pipeline(before).account))
     return status, np.nan if since is None else paper.window.index.get_loc(since) / 252
 

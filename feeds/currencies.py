@@ -10,7 +10,7 @@ import pandas as pd
 
 from feeds.errors import InputError
 from feeds.intervals import DAY, Interval
-from feeds.market import Market
+from feeds.market import Listing, Market
 from feeds.options import for_each_name, match_names
 from feeds.periods import period_ends
 from feeds.prices.quotes import PRICES, Quotes
@@ -45,7 +45,7 @@ def in_one_currency(
     codes = [told.get(name) or _currency_of(by_ticker[name]) or usual for name in market.tickers]
     if not any(codes):
         return market
-    if may_mix and not usual and len({_HUNDREDTHS.get(str(code), code) for code in codes}) > 1:
+    if may_mix and not usual and len(set(map(whole_currency, codes))) > 1:
         note = "The tickers may be in several currencies. A backtest puts them in one."
         return replace(market, notes=(*market.notes, note))
     if unknown := [name for name, code in zip(market.tickers, codes, strict=True) if not code]:
@@ -73,8 +73,28 @@ def in_one_currency(
         scale_by_cell[np.ix_(market.index <= last, unrated.any(axis=0))] = np.nan
         notes.append(f"Left out the bars to be converted up to {when(last)}, for want of rates.")
     arrays: Any = {name: getattr(market, name) * scale_by_cell for name in PRICES}
-    converted = replace(market, **arrays, currency=wanted, notes=(*market.notes, *notes))
+    foreign = {code: Listing(code, pd.Series(scales[code], market.index)) for code in scales}
+    listings = {
+        ticker: foreign[str(code)]
+        for ticker, code in zip(market.tickers, codes, strict=True)
+        if code != wanted
+    }
+    notes = [*market.notes, *notes]
+    converted = replace(market, **arrays, currency=wanted, listings=listings, notes=tuple(notes))
     return converted.select(market.tickers)
+
+
+def whole_currency(code: str | None) -> str | None:
+    """Pounds for pence."""
+    return _HUNDREDTHS.get(code or "", code)
+
+
+def without_exchange(ticker: str) -> str:
+    """VOD for VOD.L. Hong Kong's numbers lose their leading zeros too."""
+    symbol, _, suffix = ticker.rpartition(".")
+    if not symbol or suffix.upper() not in _BY_SUFFIX:
+        return ticker
+    return symbol.lstrip("0") if suffix.upper() == "HK" else symbol
 
 
 def _checked(code: str) -> str:

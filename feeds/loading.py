@@ -6,13 +6,14 @@ from typing import Any
 
 from feeds.currencies import in_one_currency
 from feeds.errors import InputError
-from feeds.intervals import Interval, resample
+from feeds.intervals import Interval
 from feeds.labels import with_groups
 from feeds.market import Market
 from feeds.members import with_members
 from feeds.options import Span, for_each_name, match_names, parse_names, parse_splits
 from feeds.outside import load_extra, parse_extras
 from feeds.prices.building import build_market
+from feeds.resampling import resample
 from feeds.settings import DataOptions, taking
 from feeds.sources import chosen, gather
 from feeds.wording import when
@@ -56,7 +57,7 @@ def read_market(data: Any, options: DataOptions, allow_suspects: bool = False) -
         rates = partial(_rates, options)
         market = in_one_currency(market, prices.quotes, options, rates, may_mix=allow_suspects)
     if wanted is not None:
-        market = resample(market, wanted)
+        market = resample(market, wanted, options.calendar)
     if span.first is not None and span.first > market.index[-1]:
         raise InputError(
             f"--start {when(span.first)} is after the last bar of {market.source}, "

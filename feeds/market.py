@@ -73,6 +73,14 @@ class Suspicion:
 
 
 @dataclass(frozen=True, eq=False)
+class Listing:
+    """The currency that a ticker is quoted in, and its worth in the market's on each date."""
+
+    currency: str
+    rates: pd.Series
+
+
+@dataclass(frozen=True, eq=False)
 class Market:
     """Adjusted bars as arrays of dates x tickers, NaN where a ticker has no bar.
 
@@ -105,6 +113,8 @@ class Market:
     groups: Mapping[str, str] | None = None  # the label of each ticker that has one
     next_stamp: pd.Timestamp | None = None  # of the bar after the last, if that is known
     zones: Mapping[str, str] = field(default_factory=dict)  # of each downloaded ticker's exchange
+    calendar: str | None = None  # the exchange of the days that were joined into longer bars
+    listings: Mapping[str, Listing] = field(default_factory=dict)  # of the converted tickers
 
     @classmethod
     def from_bars(cls, bars: Mapping[str, pd.DataFrame], **details: Any) -> "Market":

@@ -11,13 +11,14 @@ import pandas as pd
 
 from feeds.errors import InputError
 from feeds.extra import Extra
-from feeds.intervals import DAY, HOUR, MINUTE, WEEK, Interval, resample
+from feeds.intervals import DAY, HOUR, MINUTE, WEEK, Interval
 from feeds.labels import spelled_as
 from feeds.market import BAR_COLUMNS, Market
 from feeds.options import Span
 from feeds.periods import at_own_period, period_ends
 from feeds.prices.building import build_market
 from feeds.prices.shapes import holds_bars, prices_in
+from feeds.resampling import resample
 from feeds.settings import DataOptions
 from feeds.sources import gather, is_ticker
 from feeds.tables.by_ticker import dated_by_latest, spread_by

@@ -95,7 +95,8 @@ class Schedule:
 def schedules(market: Market, calendar: str | None = None) -> list[Schedule]:
     """One for each ticker. Those that trade only in the first one's sessions share its exchange."""
     found: dict[tuple[bytes, str | None], Schedule] = {}
-    shared, keys, named = None, [], calendar and exchange_named(calendar)
+    code = calendar or market.calendar
+    shared, keys, named = None, [], code and exchange_named(code)
     for column, ticker in enumerate(market.tickers):
         rows = np.flatnonzero(market.has_bar[:, column])[-SAMPLED_BARS:]
         index, zone = market.index[rows if len(rows) > 1 else slice(-2, None)], market.timezone

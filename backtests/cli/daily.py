@@ -14,6 +14,7 @@ from backtests.core.settings import Settings, SignalSettings
 from feeds.settings import flag
 
 if TYPE_CHECKING:
+    from backtests.daily.basket import Basket
     from backtests.daily.following import Followed
 
 _FOR_ALL = {"end", "offline", "jobs"}
@@ -66,7 +67,7 @@ def next_orders(
         raise InputError(f"--all repeats each strategy as it was recorded. Leave out {flag(name)}.")
     screen = Terminal(json)
 
-    from backtests.daily.basket import check_basket, write_basket
+    from backtests.daily.basket import Basket
     from backtests.daily.following import named
     from backtests.running.origin import recorded_call
     from backtests.store import journal
@@ -78,62 +79,77 @@ def next_orders(
         stopped = named(_journal(screen), unfollow)
         journal.append(stopped.latest.updated(is_followed=False))
         return screen.say(f"No longer following {stopped.label}. Its record stays.")
-    if csv:
-        check_basket(csv)
+    morning = _Morning(screen, Basket(csv) if csv else None)
     if every:
-        made, status = _all(screen, options)
+        status = morning.repeat_all(options)
     else:
         tested, status = past and read_tested(past), 0
         if tested:
             strategy, data, options = recorded_call(tested, strategy, data, options)
-        made = [_orders(screen, tested, strategy, data, options, holdings, symbol or ())]
-    if csv:
-        write_basket(made, csv)
-    screen.show(Document(""), made if every else made[0])
+        morning.order(tested, strategy, data, options, holdings, symbol or ())
+    screen.show(Document(""), morning.made if every else morning.made[0])
     if status:
         raise typer.Exit(status)
     return None
 
 
-def _orders(
-    screen: Terminal, past: Any, strategy: Any, data: Any, options: Any, holdings: Any, symbols: Any
-) -> Forecast:
-    from backtests.daily.forecast import forecast
-    from backtests.report.daily import forecast_document
-    from backtests.store import journal
+class _Morning:
+    """The forecasts of one command: shown, journaled and put in its basket."""
 
-    made = forecast(strategy, data, Settings.checked(options), holdings, symbols, screen)
-    verdict, tested = getattr(past, "verdict", "edge"), past and past.origin.source_sha256
-    notes = [f"The verdict on its backtest was {verdict.replace('_', ' ')}."] * (verdict != "edge")
-    if tested and tested != made.origin.source_sha256:
-        notes.append("The plugin's source has changed since it was last tested or recorded.")
-    made = made.updated(notes=[*made.notes, *notes])
-    screen.show(forecast_document(made))
-    journal.append(made)
-    return made
+    def __init__(self, screen: Terminal, basket: "Basket | None") -> None:
+        self._screen, self._basket, self._recorded = screen, basket, _journal(screen)
+        self.made: list[Forecast] = []
 
+    def order(
+        self, past: Any, strategy: Any, data: Any, options: Any, holdings: Any, symbols: Any
+    ) -> None:
+        from backtests.daily.following import is_same, require_fills_known, require_own_account
+        from backtests.daily.forecast import forecast
+        from backtests.report.daily import forecast_document
+        from backtests.store import journal
 
-def _all(screen: Terminal, given: dict[str, Any]) -> tuple[list[Forecast], int]:
-    """One that fails does not hold up the others, and sets the exit status."""
-    from backtests.running.origin import recorded_call
+        made = forecast(strategy, data, Settings.checked(options), holdings, symbols, self._screen)
+        if any(is_same(other, made) for other in self.made):
+            return journal.append(made)  # two commands have come to mean one strategy
+        require_own_account(made, self.made)
+        require_fills_known(made, self._recorded)
+        verdict, tested = getattr(past, "verdict", "edge"), past and past.origin.source_sha256
+        notes = list(made.notes)
+        if verdict != "edge":
+            notes.append(f"The verdict on its backtest was {verdict.replace('_', ' ')}.")
+        if tested and tested != made.origin.source_sha256:
+            notes.append("The plugin's source has changed since it was last tested or recorded.")
+        for last in (one.account for one in self._recorded if is_same(one.latest, made)):
+            if holdings and last.holdings_file not in (None, made.holdings_file):
+                notes.append(f"--all will now start from these holdings, not {last.holdings_file}.")
+        self._screen.show(forecast_document(made := made.updated(notes=notes)))
+        journal.append(made)
+        self.made.append(made)
+        return self._basket.add(made) if self._basket else None
 
-    made, statuses = [], [0]
-    if not (followed := [one for one in _journal(screen) if one.is_followed]):
-        raise InputError("You follow no strategy. `backtests next --strategy S --ticker T` starts.")
-    for one in followed:
-        last = one.latest
-        if last.origin.command is None or (last.own_holdings and not last.holdings_file):
-            screen.say(f"Passed over {one.label} ({one.id}): only its own script can repeat it.")
-            continue
-        try:
-            with no_exit():
-                call = recorded_call(last, None, None, given)
-                made.append(_orders(screen, last, *call, last.holdings_file, last.symbols))
-        except Exception as error:
-            status, message = failure_of(error)
-            screen.say(f"No orders for {one.label} ({one.id}). {message}")
-            statuses.append(status)
-    return made, max(statuses)
+    def repeat_all(self, given: dict[str, Any]) -> int:
+        """One that fails does not hold up the others, and sets the exit status."""
+        from backtests.running.origin import recorded_call
+
+        statuses, say = [0], self._screen.say
+        if not (followed := [one for one in self._recorded if one.is_followed]):
+            raise InputError(
+                "You follow no strategy. `backtests next --strategy S --ticker T` starts."
+            )
+        for one in followed:
+            last, account = one.latest, one.account
+            if last.origin.command is None or (account.own_holdings and not account.holdings_file):
+                say(f"Passed over {one.label} ({one.id}): only its own script can repeat it.")
+                continue
+            try:
+                with no_exit():
+                    call = recorded_call(last, None, None, given)
+                    self.order(last, *call, account.holdings_file, account.symbols)
+            except Exception as error:
+                status, message = failure_of(error)
+                say(f"No orders for {one.label} ({one.id}). {message}")
+                statuses.append(status)
+        return max(statuses)
 
 
 def _score(
@@ -145,12 +161,10 @@ def _score(
     from backtests.store.journal import journal_path
 
     recorded, name = _journal(screen), strategy and Path(strategy).stem
+    chosen = [one for one in recorded if name in (None, one.id, one.latest.strategy)]
+    is_for_all = len({frozenset(one.latest.data.tickers) for one in chosen}) == 1
     with screen.task("Scoring"):
-        records = [
-            score(one, len(recorded), data, offline)
-            for one in recorded
-            if name in (None, one.id, one.latest.strategy)
-        ]
+        records = [score(one, len(recorded), data, offline, is_for_all) for one in chosen]
     screen.show(document := score_document(records), [one for own in records for one in own])
     if records:
         try:

@@ -245,6 +245,7 @@ class Order(Record):
     weight_after: float
     stop_price: Number = None
     take_profit_price: Number = None
+    currency: str | None = None  # of these prices, where the run's own were converted from it
     rule: str
 
 
@@ -324,6 +325,7 @@ class Forecast(Record):
     made_at: str  # in UTC; in format 1, on the machine's own clock
     session: str | None = None  # that the orders are for
     exchange: str | None = None
+    is_early: bool = False  # made before its last bar had closed, so a later one counts instead
     data: Data
     equity: float
     own_holdings: bool

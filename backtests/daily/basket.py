@@ -1,7 +1,7 @@
 """Orders as a file for a broker's basket import, in the columns of Interactive Brokers'."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import pandas as pd
 
 from backtests.core.records import Forecast, Order
 from backtests.store.folders import write_csv
+from feeds.currencies import whole_currency, without_exchange
 from feeds.errors import InputError
 
 _COLUMNS = (
@@ -17,21 +18,31 @@ _COLUMNS = (
     "LmtPrice", "AuxPrice", "OcaGroup", "OrderId", "ParentOrderId", "BasketTag",
 )  # fmt: skip
 _TYPES = {"market": "MKT", "close": "MOC", "limit": "LMT", "stop": "STP"}
+_HEADER = b"Action,Quantity,"
+_NO_SHARE = re.compile(r"^\^|=[XF]$|-[A-Z]{3,4}$")  # Yahoo's indices, currencies, futures and coins
 
 
-def check_basket(path: Path) -> None:
-    """It replaces only an earlier basket."""
-    if path.exists() and not (path.is_file() and path.read_bytes().startswith(b"Action,Quantity,")):
-        raise InputError(f"{path} is there already, and holds no orders. Give --csv another name.")
+class Basket:
+    """It empties an earlier basket at once, so that a failure leaves no old orders to send."""
 
+    def __init__(self, path: Path) -> None:
+        if path.exists() and not (path.is_file() and path.read_bytes().startswith(_HEADER)):
+            raise InputError(
+                f"{path} is there already, and holds no orders. Give --csv another name."
+            )
+        self._path, self._numbers, self._rows = path, count(1), list[dict[str, Any]]()
+        self._write()
 
-def write_basket(forecasts: Sequence[Forecast], path: Path) -> None:
-    numbers = count(1)
-    rows = [row for forecast in forecasts for row in _rows(forecast, numbers)]
-    try:
-        write_csv(pd.DataFrame(rows, columns=_COLUMNS, dtype=object), path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+    def add(self, forecast: Forecast) -> None:
+        """All of its orders, or none."""
+        self._rows += list(_rows(forecast, self._numbers))
+        self._write()
+
+    def _write(self) -> None:
+        try:
+            write_csv(pd.DataFrame(self._rows, columns=_COLUMNS, dtype=object), self._path)
+        except OSError as error:
+            raise InputError(f"Cannot write {self._path}: {error.strerror or error}.") from None
 
 
 def _rows(forecast: Forecast, numbers: Iterator[int]) -> Iterator[dict[str, Any]]:
@@ -40,22 +51,22 @@ def _rows(forecast: Forecast, numbers: Iterator[int]) -> Iterator[dict[str, Any]
     is_daily = len(forecast.as_of) == len("2000-01-01")
     entries, groups = dict[str, str](), dict[str, str]()
     for order in (one for given in forecast.orders for one in _with_exits(given) if one.shares):
-        if order.kind not in _TYPES:
+        if order.kind not in _TYPES or _NO_SHARE.search(order.ticker):
             raise InputError(
-                f"The basket cannot hold {order.ticker}'s {order.kind} order. Place it by hand, "
-                "and leave out --csv."
+                "The basket holds only market, limit and stop orders for shares, and so not the "
+                f"{order.kind} order for {order.ticker}. Place this strategy's orders by hand."
             )
         number, is_exit = str(next(numbers)), order.kind != "market" and not order.position_after
         symbol = theirs.get(order.ticker, "")
         if not symbol or re.fullmatch(r"[A-Z]{2}\w{10}", symbol):  # an ISIN is no symbol there
-            symbol = re.sub(r"-(?=[A-Z]$)", " ", order.ticker)
+            symbol = re.sub(r"[-.](?=[A-Z]$)", " ", without_exchange(order.ticker))
         yield {
             "Action": "BUY" if order.action in ("buy", "cover") else "SELL",
             "Quantity": f"{order.shares:.8f}".rstrip("0").rstrip("."),
             "Symbol": symbol,
             "SecType": "STK",
             "Exchange": "SMART",
-            "Currency": forecast.data.currency,
+            "Currency": whole_currency(order.currency or forecast.data.currency),
             "TimeInForce": "OPG" if is_daily and order.kind == "market" else "DAY",
             "OrderType": _TYPES[order.kind],
             "LmtPrice": _on_a_tick(order.price) if order.kind == "limit" else None,

@@ -3,7 +3,8 @@
 import csv
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from typing import NamedTuple
 
 import pandas as pd
@@ -11,7 +12,7 @@ import pandas as pd
 from feeds.errors import InputError
 from feeds.tables import numbers
 from feeds.tables.table import opened
-from feeds.wording import printable
+from feeds.wording import printable, some
 
 _HEADINGS = {  # the likeliest first
     "symbol": r"ticker|symbool|symbole?|financial instrument|instrument|code|codice|isin",
@@ -22,10 +23,17 @@ _HEADINGS = {  # the likeliest first
     "kind": r"security type|asset type|asset category|asset ?class",
     "detail": r"datadiscriminator|levelofdetail",
     "account": r"account number|account|clientaccountid",
+    "currency": r"currency|currencyprimary|ccy",
+    "side": r"side|long",
 }
-_CASH = re.compile(r"(?i)\$?cash(\W*$| ?(&|and) | balance| ?\(\w{3}\))|pending activity|\w+\*\*$")
+_CASH = re.compile(
+    r"(?i)(\$|futures |(?P<code>[a-z]{3})[ .])?cash"
+    r"(\W*$| ?(&|and) | balance| ?\((?P<after>\w{3})\))"
+    r"|pending activity|\w+\*\*$|[a-z]{3}xx$"  # American money funds end in XX
+)
 _MONEY_FUND = re.compile(r"(?i)money market|money fund|^cash$")
-_TOTAL = re.compile(r"(?i)((account|positions|grand|sub) ?)?totals?:?$")
+_TOTAL = re.compile(r"(?i)((account|positions|grand|sub) ?)?totals?:?$|futures positions")
+_SECTION_ROWS = ("Header", "Data", "Total", "SubTotal")
 _REMEDY = "a header `ticker,shares`, a row for each holding, and one for CASH"
 
 
@@ -33,6 +41,8 @@ class Statement(NamedTuple):
     positions: list[tuple[str, float]]
     cash: float | None
     currency: str | None = None  # of the cash, if the file says
+    currencies: Mapping[str, set[str]] = {}  # of each symbol's rows
+    values: Mapping[str, float] = {}  # of each short position
 
 
 class _Row(NamedTuple):
@@ -43,6 +53,8 @@ class _Row(NamedTuple):
     cells: list[str]  # its other numbers, which may show the decimal mark
     account: str = ""
     currency: str | None = None
+    value: str = ""
+    is_short: bool = False
 
 
 def read_statement(path: str | os.PathLike[str]) -> Statement:
@@ -62,12 +74,21 @@ def read_statement(path: str | os.PathLike[str]) -> Statement:
             f"{name} holds {len(accounts)} accounts, whose cash cannot be pooled. Export only the "
             "one that trades this strategy."
         )
-    amounts = _amounts(rows, name, delimiter)
-    cash = [amount for row, amount in zip(rows, amounts, strict=True) if not row.symbol]
+    amounts, values = _amounts(rows, name, delimiter)
+    statement = pd.DataFrame(rows).assign(amount=amounts, value=values)
+    statement.loc[statement.is_short, "amount"] = -statement.amount.abs()
+    held, cash = statement[statement.symbol != ""], statement[statement.symbol == ""]
+    if len(codes := set(cash.currency[cash.amount != 0].dropna())) > 1:
+        raise InputError(
+            f"{name} has cash in {some(sorted(codes))}. Leave one row of cash, with the total in "
+            "the currency of the prices."
+        )
     return Statement(
-        [(row.symbol, amount) for row, amount in zip(rows, amounts, strict=True) if row.symbol],
-        sum(cash) if cash else None,
-        next((row.currency for row in rows if row.currency), None),
+        list(zip(held.symbol, held.amount, strict=True)),
+        float(cash.amount.sum()) if len(cash) else None,
+        next(iter(codes), None),
+        held.dropna(subset="currency").groupby("symbol").currency.agg(set).to_dict(),
+        held[held.amount < 0].dropna(subset="value").groupby("symbol").value.sum().to_dict(),
     )
 
 
@@ -79,13 +100,15 @@ def _rows(text: str, delimiter: str, name: str) -> Iterator[_Row]:
         lines = list(csv.reader(text.splitlines(), delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
         return
-    for cells in ([cell.strip() for cell in line] for line in lines):
+    lines = [[cell.strip() for cell in line] for line in lines]
+    yield from _ending_cash(lines)
+    for cells in lines:
         section, kind = [*cells, "", ""][:2]
         if kind == "Data" and cells[2:3] == ["Base Currency"]:
             base = cells[-1]
         elif kind == "Data" and cells[2:4] == ["Ending Cash", "Base Currency Summary"]:
             yield _Row("", [*cells, ""][4], [], currency=base)
-        elif kind in ("Header", "Data", "Total", "SubTotal") and section != "Open Positions":
+        elif "EndingCash" in cells or (kind in _SECTION_ROWS and section != "Open Positions"):
             columns = {}
         elif {"symbol", "shares"} <= (found := _columns(cells)).keys():
             account += cells == header and kind != "Header"  # each account's table has its own
@@ -99,6 +122,18 @@ def _rows(text: str, delimiter: str, name: str) -> Iterator[_Row]:
             yield from _read(cells + [""] * len(header), header, columns, account)
         elif columns and len(header) == 2 and section and not section.startswith("#"):
             yield _Row(section, "", [])
+
+
+def _ending_cash(lines: list[list[str]]) -> list[_Row]:
+    """Of a Flex query, whose summary in the base currency stands for all its rows."""
+    rows = []
+    for at, header in ((at, line) for at, line in enumerate(lines) if "EndingCash" in line):
+        for line in takewhile(lambda line: len(line) == len(header), lines[at + 1 :]):  # noqa: B023
+            cell = dict(zip(header, line, strict=True))
+            if not _is_given(cell["EndingCash"]):
+                break
+            rows.append(_Row("", cell["EndingCash"], [], currency=cell.get("CurrencyPrimary")))
+    return [row._replace(currency=None) for row in rows if row.currency == "BASE_SUMMARY"] or rows
 
 
 def _columns(cells: list[str]) -> dict[str, int]:
@@ -124,21 +159,27 @@ def _read(cells: list[str], header: list[str], columns: dict[str, int], table: i
     if not label or _TOTAL.match(label) or cell["detail"].lower() == "lot":
         return []
     account = cell["account"] or str(table)
-    is_cash = bool(_CASH.match(label) or _MONEY_FUND.search(cell["kind"]))
+    is_cash = bool((named := _CASH.match(label)) or _MONEY_FUND.search(cell["kind"]))
     if symbol.upper() == "CASH" and cell["name"] and _is_given(cell["shares"]):  # a bank's ticker
         is_cash = "cash" in f"{cell['name']} {cell['kind']}".lower()
+    code = cell["currency"].upper() or None
     if not is_cash:
-        return [_Row(label, cell["shares"], cells, account)]
-    quoted = "value" in columns and re.search(r" (?:in|en) (\w{3})$", header[columns["value"]])
+        is_short = cell["side"].lower() == "short"
+        return [_Row(label, cell["shares"], cells, account, code, cell["value"], is_short)]
+    if "value" in columns and (said := re.search(r" (?:in|en) (\w{3})$", header[columns["value"]])):
+        code = said[1].upper()
+    elif named and (named["code"] or named["after"]):
+        code = (named["code"] or named["after"]).upper()
     given = [one for one in (cell["value"], cell["shares"], *cells[::-1]) if _is_given(one)]
-    return [_Row("", [*given, "0"][0], cells, account, quoted[1].upper() if quoted else None)]
+    return [_Row("", [*given, "0"][0], cells, account, code)]
 
 
 def _is_given(cell: str) -> bool:
     return bool(numbers.is_number(numbers.bare(pd.Series([cell]))).iloc[0])
 
 
-def _amounts(rows: list[_Row], name: str, delimiter: str) -> list[float]:
+def _amounts(rows: list[_Row], name: str, delimiter: str) -> tuple[pd.Series, pd.Series]:
+    """Each row's amount, and its value if it has one."""
     text = numbers.bare(pd.Series([row.amount for row in rows]))
     others = numbers.bare(pd.Series([cell for row in rows for cell in row.cells] or [""]))
     point, comma = (numbers.to_numbers(text, mark) for mark in ".,")
@@ -157,4 +198,5 @@ def _amounts(rows: list[_Row], name: str, delimiter: str) -> list[float]:
             f"{name} gives {row.amount[:30]!r} for {printable(row.symbol)[:30] or 'the cash'}. "
             "Write a number."
         )
-    return amounts.tolist()
+    values = numbers.bare(pd.Series([row.value for row in rows]))
+    return amounts, numbers.to_numbers(values, mark or ".")

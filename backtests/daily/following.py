@@ -4,12 +4,17 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from backtests.core.records import Forecast
 from backtests.core.settings import SignalSettings
 from backtests.core.text import subject
 from feeds.errors import InputError
+from feeds.options import parse_names
 
 _TELLING = ({*SignalSettings.model_fields} - {"end", "offline", "params"}) | {
     "sizer", "also_interval", "seed",
@@ -21,8 +26,9 @@ class Followed:
     """One source with one set of parameters, on one set of prices and terms."""
 
     id: str
-    forecasts: list[Forecast]  # the first for each date, in the order in which they were made
+    forecasts: list[Forecast]  # the one that counts for each date, in the order of making
     latest: Forecast
+    account: Forecast  # the latest that started from holdings, if any did
     is_followed: bool  # until it is stopped, or its file is edited
 
     @property
@@ -34,19 +40,84 @@ class Followed:
 
 def strategies_in(entries: Iterable[Forecast]) -> list[Followed]:
     groups: dict[str, list[Forecast]] = {}
-    newest: dict[str, str] = {}
+    by_call: dict[str, list[str]] = {}
+    newest: dict[str, str] = {}  # for each command that was typed
     for entry in entries:
-        key = _digest(_call(entry), entry.params, entry.origin.source_sha256)
+        keys = by_call.setdefault(call := _digest(_call(entry)), [])
+        key = next((key for key in keys if is_same(groups[key][0], entry)), "")
+        if not key:
+            keys.append(key := _digest(call, entry.params, entry.origin.source_sha256))
         groups.setdefault(key, []).append(entry)
         if entry.is_followed:
-            newest[_digest(_call(entry), entry.origin.options.get("params"))] = key
-    found = []
-    for key, own in groups.items():
-        firsts = {entry.as_of: entry for entry in own[::-1] if entry.is_followed}
-        made = [entry for entry in own if firsts.get(entry.as_of) is entry]
-        is_current = key in newest.values() or own[-1].origin.strategy is None
-        found += [Followed(key, made, own[-1], is_current and own[-1].is_followed)] * bool(made)
-    return found
+            typed = entry.origin.options.get("params", [])
+            # To repeat a forecast of format 1, its default of that time is spelled out.
+            older = _digest(call, [one for one in typed if one != "trading.allow_short=false"])
+            if older in newest and groups[newest[older]][0].format == 1:
+                del newest[older]
+            newest[_digest(call, typed)] = key
+    return [
+        _followed(key, own, key in newest.values() or own[-1].origin.strategy is None)
+        for key, own in groups.items()
+        if any(entry.is_followed for entry in own)
+    ]
+
+
+def _followed(key: str, entries: list[Forecast], is_current: bool) -> Followed:
+    made = [entry for entry in entries if entry.is_followed]
+    counting: dict[str, Forecast] = {}
+    for entry in made:
+        if entry.as_of not in counting or counting[entry.as_of].is_early:
+            counting[entry.as_of] = entry
+    since_stopped = takewhile(lambda entry: entry.is_followed, entries[::-1])
+    account = next((entry for entry in since_stopped if entry.own_holdings), latest := entries[-1])
+    return Followed(
+        key, list(counting.values()), latest, account, is_current and latest.is_followed
+    )
+
+
+def is_same(first: Forecast, later: Forecast) -> bool:
+    """A new release may rewrite a built-in's file, and add parameters."""
+    is_installed = first.origin.strategy == first.strategy
+    is_edited = not is_installed and first.origin.source_sha256 != later.origin.source_sha256
+    return _call(first) == _call(later) and not is_edited and keeps(later.params, first.params)
+
+
+def keeps(now: dict[str, Any], then: dict[str, Any]) -> bool:
+    """Whether every parameter that there was has the value that it had."""
+    return all(now.get(part, {}) | then[part] == now.get(part) for part in then)
+
+
+def require_own_account(made: Forecast, earlier: Iterable[Forecast]) -> None:
+    """Two strategies cannot both spend one account's cash, or both steer one position."""
+
+    def buys(one: Forecast) -> bool:
+        return any(order.action in ("buy", "short") for order in one.orders)
+
+    def tickers(one: Forecast) -> set[str]:
+        return {order.ticker for order in one.orders}
+
+    for other in (one for one in earlier if one.holdings_file == made.holdings_file):
+        if made.holdings_file and (tickers(made) & tickers(other) or (buys(made) and buys(other))):
+            raise InputError(
+                f"{other.strategy} on {subject(other.data.tickers)} uses the same cash or shares "
+                f"of {made.holdings_file}. Give each a file with its own part, or --unfollow one."
+            )
+
+
+def require_fills_known(made: Forecast, strategies: Iterable[Followed]) -> None:
+    """Holdings from before the last orders would have them placed a second time."""
+    if not made.holdings_file or "end" in made.origin.options:
+        return
+    saved = pd.Timestamp(Path(made.holdings_file).stat().st_mtime, unit="s", tz="UTC")
+    for last in (one.account for one in strategies if is_same(one.latest, made)):
+        is_due = last.session and last.as_of < made.as_of and "end" not in last.origin.options
+        has_orders = any(order.shares and order.kind == "market" for order in last.orders)
+        is_its_file = last.holdings_file == made.holdings_file
+        if is_due and has_orders and is_its_file and saved < pd.Timestamp(last.made_at):
+            raise InputError(
+                f"{made.holdings_file} has not changed since the orders for {last.session}, so it "
+                "lacks their fills. Export it anew; or save it again, if you placed none."
+            )
 
 
 def named(strategies: list[Followed], name: str) -> Followed:
@@ -63,7 +134,8 @@ def named(strategies: list[Followed], name: str) -> Followed:
 def _call(entry: Forecast) -> Any:
     origin = entry.origin
     options = {name: value for name, value in origin.options.items() if name in _TELLING}
-    prices = origin.data or options.get("ticker") or entry.data.tickers
+    tickers = sorted(map(str.upper, parse_names(options.pop("ticker", None))))
+    prices = [origin.data, tickers] if origin.data or tickers else entry.data.tickers
     return [entry.strategy, origin.strategy, prices, options]
 
 

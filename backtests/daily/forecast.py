@@ -25,6 +25,7 @@ from backtests.running.preparation import prepare
 from feeds.errors import InputError
 from feeds.intervals import Interval
 from feeds.sessions import next_stamp
+from strategies.core.trading.book import REASONS
 
 
 def forecast(
@@ -70,6 +71,7 @@ def forecast(
         made_at=now().isoformat(" ", "seconds"),
         session=stamp(bar.stamp if is_intraday else bar.session),
         exchange=freshness.schedule.name,
+        is_early=freshness.is_early,
         data=data_of(market),
         equity=equity,
         own_holdings=own is not None,
@@ -80,11 +82,21 @@ def forecast(
         outside={} if own is None else own.outside,
         orders=orders,
         weights=dict(zip(market.tickers, weights.tolist(), strict=True)),
-        rule=rule_fired(run.targets, 0, market) if len(market.tickers) == 1 else None,
+        rule=_rule(run) if len(market.tickers) == 1 else None,
         promise=promise_of(run.account),
-        notes=[*notes, *notes_for_orders(pipeline, run)],
+        notes=[*notes, *(own.notes if own else ()), *notes_for_orders(pipeline, run)],
         origin=origin_of(plugin, data, settings),
     )
+
+
+def _rule(run: Run) -> str:
+    """Of a single ticker."""
+    account = run.account
+    rule, side = rule_fired(run.targets, 0, account.window.market), account.book.positions[0]
+    if run.targets is None or not side.stopped_side * run.targets.values[-1, 0] > 0:
+        return rule
+    cause = REASONS[account.trades["reason"][-1]].replace("_", " ")
+    return f"its {cause} ended the last trade, so it waits for a new signal, though {rule}"
 
 
 def _is_wanted(run: Run) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from backtests.core.records import Promise
+from backtests.daily.paper import Paper
 from backtests.engine.account import Account
 from backtests.engine.engine import buy_and_hold
 from backtests.evidence.luck import SIGNIFICANCE
@@ -31,21 +32,24 @@ class Outcome(NamedTuple):
     gain: float | None  # a year, beyond its part of the market's
 
 
-def _returns(account: Account) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _returns(paper: Paper) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Its own and the market's, above cash; and its gross exposure on each bar."""
-    window, held = account.window, np.abs(account.weights).sum(axis=1)
-    own, market = (one.returns - window.cash_return for one in (account, buy_and_hold(window)))
+    window, held = paper.window, paper.exposure
+    own, market = (
+        one - window.cash_return for one in (paper.returns, buy_and_hold(window).returns)
+    )
     return own[1:], market[1:], np.maximum(held[1:], held[:-1])
 
 
-def _growth(account: Account) -> np.ndarray:
-    return np.log(np.maximum(account.equity / account.equity[0], _RUIN))
+def _growth(paper: Paper) -> np.ndarray:
+    return np.log(np.maximum(paper.equity, _RUIN))
 
 
 def promise_of(account: Account) -> Promise | None:
     if len(account.equity) <= _LEAST_BARS:
         return None
-    (own, market, held), growth = _returns(account), np.diff(_growth(account))
+    past = Paper.of(account)
+    (own, market, held), growth = _returns(past), np.diff(_growth(past))
     beta = np.cov(own, market)[0, 1] / market.var(ddof=1) if market.any() else 0.0
     spell = min(len(growth) // 10, _SPELL_BARS)  # good and bad bars may come in runs
     in_spells = pd.Series(growth).rolling(spell).sum().std() / np.sqrt(spell)
@@ -62,7 +66,7 @@ def promise_of(account: Account) -> Promise | None:
     )
 
 
-def forward_test(paper: Account, promise: Promise, rivals: int = 1) -> Outcome:
+def forward_test(paper: Paper, promise: Promise, rivals: int = 1) -> Outcome:
     """`rivals` is how many strategies were recorded: one of many keeps up by luck alone."""
     (own, market, held), growth = _returns(paper), _growth(paper)[1:]
     bars, tuned = np.arange(1, len(own) + 1), _TUNED_YEARS * promise.bars_per_year
@@ -92,10 +96,9 @@ def forward_test(paper: Account, promise: Promise, rivals: int = 1) -> Outcome:
     return Outcome(status, since, curves, float(gains.mean() * promise.bars_per_year))
 
 
-def curves_of(paper: Account) -> pd.DataFrame:
-    accounts = {"paper": paper, "market": buy_and_hold(paper.window)}
-    curves = {name: one.equity / one.equity[0] for name, one in accounts.items()}
-    return pd.DataFrame(curves, paper.window.index)
+def curves_of(paper: Paper) -> pd.DataFrame:
+    market = Paper.of(buy_and_hold(paper.window))
+    return pd.DataFrame({"paper": paper.equity, "market": market.equity}, paper.window.index)
 
 
 def years_to_confirm(promise: Promise, rivals: int) -> float | None:

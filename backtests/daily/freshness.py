@@ -17,6 +17,7 @@ from feeds.wording import some
 
 _GONE_AFTER = pd.Timedelta(days=365)
 _DELISTED_AFTER = pd.Timedelta(days=30)  # where --members vouches that the list has such tickers
+_LONGEST_HOLIDAY = pd.Timedelta(days=12)
 _RECENT_VALUES, _LATE = 260, 1.5
 
 
@@ -102,11 +103,27 @@ class Freshness:
                 "are still listed."
             )
         notes = [f"Not traded, as their prices have ended: {named(lags)}."] * bool(lags.any())
-        if bar.last_close is not None and bar.last_close > self._now:
-            notes.append("The last bar's session has not closed. Ask again when it has.")
+        if self.is_early:
+            has = "may not have" if bar.last_close is None else "has not"
+            notes.append(f"The last bar's session {has} closed. Ask again when it has.")
         elif self._end is None and self._now > deadline(bar, market.index):
             notes.append("That open has passed. An order sent now will fill at another price.")
-        return notes
+        resting = some(
+            f"{ticker} ({stamp(own.session)})"
+            for ticker, own, is_stale in zip(
+                market.tickers, self._next, self._is_stale, strict=True
+            )
+            if own.session > bar.session and not is_stale
+        )
+        return notes + [f"These trade next on a later day: {resting}."] * bool(resting)
+
+    @property
+    def is_early(self) -> bool:
+        """Whether the last bar may still change."""
+        index, closes = self.market.index, self.next_bar.last_close
+        if closes is None and not Interval.of(index).is_intraday:
+            closes = index[-1].normalize().tz_localize("UTC") + DAY
+        return closes is not None and closes > self._now
 
 
 def deadline(bar: NextBar, index: pd.DatetimeIndex) -> pd.Timestamp:
@@ -123,6 +140,10 @@ def _overdue_extras(market: Market) -> Iterator[tuple[str, pd.Timestamp]]:
         for column, has_value in given.items():
             known = extra.known_at[has_value.to_numpy()].unique()[-_RECENT_VALUES:]
             gaps = pd.Series(known).diff().dropna()
-            if len(gaps) and market.index[-1] - known[-1] > max(gaps.max(), _LATE * gaps.median()):
+            if not len(gaps):
+                continue
+            # One long hole is no habit, unless a holiday could have made it.
+            longest = min(gaps.max(), max(2 * gaps.nlargest(2).iloc[-1], _LONGEST_HOLIDAY))
+            if market.index[-1] - known[-1] > max(longest, _LATE * gaps.median()):
                 name = extra.name if extra.is_price else f"{extra.name}.{column}"
                 yield name, has_value.index[has_value][-1]

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from shlex import quote
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +16,15 @@ from feeds.wording import some
 Holdings = Mapping[str, float] | str | os.PathLike[str]
 
 _ISIN = re.compile(r"[A-Z]{2}[A-Z0-9]{9}\d")
+_CLASS_MARK = re.compile(r"\.(?=[ABC]$)")
+_OPTION = re.compile(r"[A-Za-z].*\d.*\d{2}.*[CP]\b|[A-Za-z] *\d{6}[CP]\d")
 
 
 class Owned(NamedTuple):
     shares: np.ndarray  # as quoted
     cash: float
     outside: dict[str, float]  # the positions that are none of the strategy's
+    notes: list[str]
 
 
 def parse_symbols(given: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
@@ -38,13 +42,24 @@ def owned_in(holdings: Holdings, symbols: Mapping[str, str], market: Market) -> 
     columns = {_spelling(ticker): column for column, ticker in enumerate(market.tickers)}
     renamed = {_spelling(theirs): _spelling(ours) for theirs, ours in symbols.items()}
     shares, outside = np.zeros(len(market.tickers)), dict[str, float]()
+    # Fidelity writes BRKB. A ticker that is itself spelled so comes first.
+    ours = {_CLASS_MARK.sub("", name): name for name in columns} | {name: name for name in columns}
+    ours |= renamed
     for symbol, amount in statement.positions:
-        if (name := renamed.get(_spelling(symbol), _spelling(symbol))) in columns:
+        if (name := ours.get(_spelling(symbol), "")) in columns:
+            if len(found := statement.currencies.get(symbol, ())) > 1:
+                raise InputError(
+                    f"The holdings have {symbol} in {some(sorted(found))}, which are different "
+                    "listings. Keep only the row of this run's."
+                )
             shares[columns[name]] += amount
         elif amount:
             outside[symbol] = outside.get(symbol, 0.0) + amount
+    named = {*renamed.values()}
     unheld = [ticker for ticker, held in zip(market.tickers, shares, strict=True) if not held]
-    _refuse_lookalikes([one for one in outside if _spelling(one) not in renamed], unheld, symbols)
+    unsure = [ticker for ticker in unheld if _spelling(ticker) not in named]
+    _refuse_misspelt({a: b for a, b in symbols.items() if _spelling(b) not in columns}, unsure)
+    _refuse_lookalikes([one for one in outside if _spelling(one) not in renamed], unsure)
     if statement.cash is None:
         hint = next(filter(None, (did_you_mean(one, market.tickers) for one in outside)), "")
         raise InputError(
@@ -55,7 +70,12 @@ def owned_in(holdings: Holdings, symbols: Mapping[str, str], market: Market) -> 
             f"The holdings' cash is in {statement.currency}, and the prices are in "
             f"{market.currency}. Add --currency {statement.currency}."
         )
-    return Owned(shares, statement.cash, outside)
+    shorts = [name for name, count in outside.items() if count < 0 and not _OPTION.search(name)]
+    owed = sum(abs(statement.values.get(name, 0.0)) for name in shorts)
+    notes = [f"{owed:,.2f} of the cash is kept back, to cover {some(shorts)}."] * bool(owed)
+    if unvalued := [name for name in shorts if name not in statement.values]:
+        notes.append(f"All the cash is used, though some may be owed for {some(unvalued)}.")
+    return Owned(shares, statement.cash - owed, outside, notes)
 
 
 def _given(holdings: Mapping[str, float]) -> Statement:
@@ -72,17 +92,34 @@ def _spelling(symbol: str) -> str:
     return re.sub(r"[-./ ]", ".", symbol.strip().upper()).lstrip("0")
 
 
-def _refuse_lookalikes(outside: list[str], unheld: list[str], symbols: Mapping[str, str]) -> None:
+def _stem(symbol: str) -> str:
+    """MSFT for NASDAQ:MSFT, US.MSFT, MSFT.US and MSFT NASDAQ.NMS. A class of shares stays."""
+    bare = re.sub(r"^([A-Z]+:(?!X[A-Z]{3}$|[A-Z]{2}$)|US\.)", "", symbol.strip().upper())
+    return re.sub(r"[.:_(](?![ABC](\.|$)).*", "", _spelling(bare))
+
+
+def _refuse_misspelt(strangers: Mapping[str, str], unsure: list[str]) -> None:
+    for theirs, ours in strangers.items():
+        if ours.lower() != "other" and (hint := did_you_mean(ours, unsure)):
+            raise InputError(
+                f"--symbol {theirs}={ours} names none of this run's tickers.{hint} For a holding "
+                f"that is no part of it, write {theirs}=other."
+            )
+
+
+def _refuse_lookalikes(outside: list[str], unsure: list[str]) -> None:
     """A holding that went unrecognised would be bought a second time."""
-    listings = {_spelling(ticker).rpartition(".")[0]: ticker for ticker in unheld}
+    stems = {_stem(ticker): ticker for ticker in unsure}
     for symbol in outside:
-        if ticker := listings.get(_spelling(symbol)):
+        if (ticker := stems.get(_stem(symbol))) and not _OPTION.search(symbol):
             raise InputError(
                 f"The holdings have {symbol}, which may be this run's {ticker}. Say so with "
-                f"--symbol {symbol}={ticker}, or that it is not with --symbol {symbol}=other."
+                f"--symbol {quote(f'{symbol}={ticker}')}, or that it is not with "
+                f"--symbol {quote(f'{symbol}=other')}."
             )
-    if unheld and not symbols and (isins := list(filter(_ISIN.fullmatch, outside))):
+    if unsure and (isins := list(filter(_ISIN.fullmatch, outside))):
         raise InputError(
-            f"The holdings name {some(isins, 3)} by ISIN. Say which are this run's, as in --symbol "
-            f"{isins[0]}={unheld[0]}; or that none is, with --symbol {isins[0]}=other."
+            f"The holdings name {some(isins, 3)} by ISIN. Give that of {some(unsure, 3)}, held or "
+            f"not, as in --symbol {isins[0]}={unsure[0]}; or set each holding aside, as in "
+            f"--symbol {isins[0]}=other."
         )

@@ -14,10 +14,10 @@ from backtests.core.progress import hushed
 from backtests.core.records import Forecast, Number, Promise, Record
 from backtests.core.settings import Settings
 from backtests.core.text import stamp
-from backtests.daily.following import Followed
+from backtests.daily.following import Followed, keeps
 from backtests.daily.forward import Status, curves_of, forward_test, promise_of, years_to_confirm
 from backtests.daily.freshness import deadline
-from backtests.engine.account import Account
+from backtests.daily.paper import Paper
 from backtests.engine.engine import Engine
 from backtests.engine.pipeline import Pipeline
 from backtests.engine.window import Window
@@ -73,11 +73,16 @@ class Scored(Record):
 
 
 def score(
-    followed: Followed, rivals: int = 1, data: str | None = None, offline: bool = False
+    followed: Followed, rivals: int, data: str | None, offline: bool, is_for_all: bool
 ) -> list[Scored]:
-    """Prices come from where its forecasts' did, unless `data` names a newer file."""
+    """Prices come from where its forecasts' did, unless `data` names a newer file.
+
+    That serves only if it names the tickers too, or `is_for_all` that are scored.
+    """
     forward = Forward(id=followed.id, label=followed.label, is_followed=followed.is_followed)
     try:
+        if data and not is_for_all and not _has_prices_for(followed.latest, data):
+            data = None
         record = _TrackRecord(followed, data, offline)
         forward = record.forward(forward, rivals)
         outcomes = [record.outcome(entry) for entry in followed.forecasts]
@@ -95,6 +100,12 @@ def score(
         )
         for entry, outcome in zip(followed.forecasts, outcomes, strict=True)
     ]
+
+
+def _has_prices_for(entry: Forecast, data: str) -> bool:
+    options = recorded_call(entry, "", None, {}, needs_files=False)[2]
+    market = market_for(data, Settings.checked(options | {"ticker": None, "exclude": None}))
+    return set(entry.data.tickers) <= set(market.tickers)
 
 
 class _TrackRecord:
@@ -143,7 +154,7 @@ class _TrackRecord:
         rows = range(max(asked, int(market.index.searchsorted(day)) - 1), len(market))
         row = next((row for row in rows if self._is_in_time(self._first, row)), None)
         in_time, row = row is not None, asked if row is None else row
-        promise, bars = self._promise(asked), len(market) - 1 - row
+        promise, bars = self._promise(row), len(market) - 1 - row
         found = blank.updated(
             start=stamp(market.index[row]),
             end=stamp(market.index[-1]),
@@ -172,23 +183,24 @@ class _TrackRecord:
             plugin = plugin_for(origin.strategy, self._settings)
             is_same = plugin.source is None or plugin.source_sha256 == origin.source_sha256
             pipeline = pipeline_for(plugin, self._market, self._settings).fastest()
-            now, then = pipeline.plugin.record(), self._first.params
-            if is_same and all(now[part] | then[part] == now[part] for part in then):
+            if is_same and keeps(pipeline.plugin.record(), self._first.params):
                 return pipeline
         return None
 
     def _promise(self, row: int) -> Promise | None:
-        """A forecast of format 1 holds none."""
-        if self._first.promise is None and self._pipeline:
+        """As of the paper account's start. A forecast of format 1 holds none."""
+        if self._pipeline and (self._first.promise is None or row != self._row_of(self._first)):
             with suppress(InputError), hushed():
                 return promise_of(self._pipeline(self._market.head(row + 1)).account)
         return self._first.promise
 
-    def _paper(self, row: int) -> Account:
+    def _paper(self, row: int) -> Paper:
         market: Market = self._market
-        if self._pipeline:
+        if pipeline := self._pipeline:
+            start = pipeline.start or pipeline.plugin.first_unseen_day
             with hushed(), no_exit():
-                return replace(self._pipeline, start=market.index[row])(market).account
+                since = replace(pipeline, start=start and min(start, market.index[row]))
+                return Paper.joining(since(market).account, row)
         values = np.full(market.close.shape, np.nan)
         for entry in self._entries:
             own = self._row_of(entry)
@@ -198,4 +210,4 @@ class _TrackRecord:
         targets = Targets(carry_forward(values), 1.0, parts={REBALANCE: 1.0 * ~np.isnan(values)})
         trading = Trading(leverage=min(max(1.0, np.nansum(np.abs(values), axis=1).max()), 4))
         window = Window(market, row, terms_for(self._settings))
-        return Engine(window).follow(targets, trading).advance().account()
+        return Paper.of(Engine(window).follow(targets, trading).advance().account())

@@ -34,7 +34,7 @@ def instruction(orders: Sequence[Order]) -> str:
     if len(sent) == 1:
         [one] = sent
         how = {"market": "at the open", "close": "at the close"}.get(one.kind)
-        how = how or f"with a {one.kind} order at {price(one.price)}"
+        how = how or f"with a {one.kind} order at {price(one.price)} {one.currency or ''}".strip()
         return f"{one.action.capitalize()} {shares(one.shares)} {one.ticker} {how}."
     if sent:
         return f"Place these {len(sent)} orders, in this sequence."
@@ -71,6 +71,7 @@ def order_table(orders: Sequence[Order], why: bool = False) -> Block:
         "Ticker": shown("ticker"),
         "Shares": if_any("shares", shares),
         "Price": shown("price", price),
+        "In": lambda order: Cell(order.currency or ""),
         "Then held": shown("position_after", shares),
         "Stop": if_any("stop_price", price),
         "Take profit": if_any("take_profit_price", price),

@@ -41,7 +41,9 @@ def orders_of(plan: Plan, targets: Targets | None, exact: bool = False) -> list[
         at, after = order.ticker, order.before + order.shares
         levels = plan.levels[at] if plan.levels is not None and after else (0, 0)
         contract = quoted[at] * (1 if plan.units is None else plan.units[at])
-        stop, limit = (level * quoted[at] or None for level in levels)
+        listing = market.listings.get(market.tickers[at])
+        rate = listing.rates.asof(market.index[market.last_rows[at]]) if listing else 1.0
+        stop, limit = (level * quoted[at] / rate or None for level in levels)
         before, then, why = order.before / contract, after / contract, _why(order, plan, targets)
         if is_whole:
             before, then = (float(int(count * (1 + 1e-9))) for count in (before, then))
@@ -54,11 +56,12 @@ def orders_of(plan: Plan, targets: Targets | None, exact: bool = False) -> list[
                 action=sent.action,
                 shares=abs(sent.shares),
                 kind="none" if is_dropped else order.kind,
-                price=(order.price or mark[at]) * quoted[at],
+                price=(order.price or mark[at]) * quoted[at] / rate,
                 position_after=then,
                 weight_after=after * mark[at] / plan.equity if plan.equity > 0 else 0.0,
                 stop_price=stop,
                 take_profit_price=limit,
+                currency=listing.currency if listing else None,
                 rule=f"its order is for less than a share: {why}" if is_dropped else why,
             )
         )

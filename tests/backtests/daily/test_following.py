@@ -1,6 +1,7 @@
 """The journal, `--all` and the forward test."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from mornings import forward_outcome
 from pytest import approx
 
 from backtests import backtest
+from backtests.daily.following import strategies_in
 from backtests.store import journal
 from feeds import simulate_bars
 from tests.helpers import flat_bars
@@ -44,13 +46,11 @@ def forward_tests(cli):
 
 
 def test_the_paper_account_is_a_backtest_from_the_first_open_after_it_was_recorded(cli, ask):
-    ask(700, "sma_cross", "--param", "stop_loss=0.03")
+    ask(700, "sma_cross", "--param", "fast=10")
     ask(701, "sma_cross", hours=11)
     rows = json.loads(cli("next", "--score", "--json").out)
     assert [row["in_time"] for row in rows] == [True, False]
-    for test, row, params in zip(
-        forward_tests(cli), (700, 702), ({"stop_loss": 0.03}, {}), strict=True
-    ):
+    for test, row, params in zip(forward_tests(cli), (700, 702), ({"fast": 10}, {}), strict=True):
         result = backtest("sma_cross", BARS, start=BARS.index[row], params=params, quick=True)
         assert test["paper_return"] == approx(result.metrics.total_return)
         assert test["low_return"] < test["expected_return"] < test["high_return"]
@@ -127,3 +127,75 @@ def test_looking_every_day_raises_few_alarms_and_finds_a_strong_edge():
     assert told("No edge, before or after").count("needs_more_time") >= 55
     assert told("A strong edge that lasts").count("keeping_up") > 40
     assert told("A strong edge that ends").count("broken") > 20
+
+
+def followed(cli):
+    return [one for one in forward_tests(cli) if one["is_followed"]]
+
+
+def test_a_strategy_of_format_1_stays_one_strategy(cli):
+    shutil.copy(STORED / "journal-format-1.jsonl", journal.journal_path())
+    before = [one["id"] for one in followed(cli)]
+    for day in ("2013-02-28", "2013-03-01"):
+        assert len(json.loads(cli("next", "--all", "--end", day, "--json").out)) == 3
+    cli("next", "--strategy", "sma_cross", "--ticker", "msft", "--end", "2013-03-01")
+    after = [one["id"] for one in followed(cli)]
+    assert len(after) == 3 and after[:2] == before[:2]
+
+
+def test_the_paper_account_makes_no_trade_that_was_never_ordered(cli, ask):
+    bars = flat_bars(*[10] * 30, 8, 8, 9, 12)
+    ask(31, "buy_and_hold", "--param", "stop_loss=0.1", bars=bars)
+    assert journal.read()[0][0].rule.startswith("its stop loss ended the last trade")
+    assert forward_tests(cli)[0]["paper_return"] == 0
+
+
+def test_the_paper_account_pays_to_join_and_misses_the_gap_before_it(cli, ask):
+    bars = flat_bars(*[10] * 30, 20, 22)
+    ask(29, "buy_and_hold", "--commission-bps", 100, "--slippage-bps", 0, bars=bars)
+    assert forward_tests(cli)[0]["paper_return"] == approx(22 / 20 / 1.01 - 1)
+
+
+def test_the_range_is_predicted_as_of_the_start_whatever_day_was_first_asked_for(cli, ask):
+    ask(700, "sma_cross")
+    ask(700, "sma_cross", "--end", BARS.index[300], data="B.csv")
+    first, second = forward_tests(cli)
+    assert first["expected_return"] == approx(second["expected_return"])
+
+
+def test_newer_prices_serve_only_their_own_ticker(cli, ask):
+    ask(700, "buy_and_hold")
+    ask(700, "buy_and_hold", data="B.csv", bars=simulate_bars(900, seed=5))
+    Path("new").mkdir()
+    BARS[:800].to_csv("new/A.csv")
+    rows = json.loads(cli("next", "--score", "--json", "--data", "new/A.csv").out)
+    assert [row["forward"]["bars"] for row in rows] == [99, 199]
+
+
+def test_a_forecast_from_an_unfinished_bar_gives_way(cli, ask):
+    ask(3, "buy_and_hold", hours=-12, bars=flat_bars(10, 10, 10, 11))
+    ask(3, "buy_and_hold", bars=flat_bars(10, 10, 10, 12))
+    early, final = journal.read()[0]
+    assert early.is_early and strategies_in([early, final])[0].forecasts == [final]
+
+
+def test_one_accounts_cash_is_spent_once_and_a_look_does_not_lose_it(cli, ask):
+    Path("mine.csv").write_text("ticker,shares\nCASH,5000")
+    for data in ("A.csv", "B.csv"):
+        ask(899, "buy_and_hold", "--holdings", "mine.csv", data=data)
+    ask(899, "buy_and_hold")
+    outcome = cli("next", "--all", "--json", "--csv", "orders.csv")
+    assert outcome.status == 2 and "the same cash or shares" in outcome.err
+    assert [one["equity"] for one in json.loads(outcome.out)] == [5000]
+    assert Path("orders.csv").read_text().count("BUY") == 1
+
+
+def test_holdings_from_before_the_last_orders_stop_it_and_empty_the_basket(cli, ask, clock):
+    Path("mine.csv").write_text("ticker,shares\nCASH,5000")
+    os.utime("mine.csv", (0, 0))
+    ask(898, "buy_and_hold", "--holdings", "mine.csv", "--csv", "orders.csv")
+    clock(BARS.index[-1] + pd.Timedelta(hours=24), "UTC")
+    assert "lacks their fills" in cli("next", "--all", "--csv", "orders.csv").err
+    assert "BUY" not in Path("orders.csv").read_text()
+    Path("mine.csv").touch()
+    assert cli("next", "--all").status == 0

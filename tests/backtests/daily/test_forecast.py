@@ -174,3 +174,20 @@ def test_a_basket_has_the_entry_and_its_exits(cli):
         "SELL,20,BRK B,STK,SMART,,DAY,STP,,45.00,exit2,2,1,buy_and_hold",
         "SELL,20,BRK B,STK,SMART,,DAY,LMT,60.00,,exit2,3,1,buy_and_hold",
     ]
+
+
+def test_prices_are_in_the_listings_own_currency_and_only_shares_go_in_a_basket(cli):
+    for name, close in (("VOD.L", 200), ("rates", 1.25), ("BTC-USD", 5)):
+        flat_bars(*[close] * 5).to_csv(f"{name}.csv")
+    Path("mine.csv").write_text("ticker,shares\nCASH,1001")
+    arguments = (
+        *("next", "--strategy", "buy_and_hold", "--end", "2024-01-05", "--holdings", "mine.csv"),
+        *("--param", "stop_loss=0.1", "--slippage-bps", 0, "--csv", "out.csv", "--data"),
+    )
+    said = cli(*arguments, "VOD.L.csv", "--currency", "USD", "--fx", "GBPUSD=rates.csv").out
+    assert "GBp" in said and Path("out.csv").read_text().splitlines()[1:] == [
+        "BUY,400,VOD,STK,SMART,GBP,OPG,MKT,,,,1,,buy_and_hold",
+        "SELL,400,VOD,STK,SMART,GBP,DAY,STP,,180.00,exit2,2,1,buy_and_hold",
+    ]
+    assert "by hand" in cli(*arguments, "BTC-USD.csv").err
+    assert "BUY" not in Path("out.csv").read_text()

@@ -96,3 +96,32 @@ def test_an_outside_series_that_is_overdue_stops_it(every, lag, late):
     assert next_order(**ask, extra={"m": (series, lag)}).orders
     with pytest.raises(InputError, match="--extra m"):
         next_order(**ask, extra={"m": (series[: bars.index[-late]], lag)})
+
+
+def test_one_old_hole_does_not_excuse_an_overdue_series():
+    bars = simulate_bars(600)
+    series = simulate_bars(600, seed=1).close.rename("value")
+    extra = {"m": (series.drop(series.index[400:480])[:-30], "1d")}
+    with pytest.raises(InputError, match="--extra m"):
+        next_order("buy_and_hold", bars, end=bars.index[-1], extra=extra)
+
+
+@pytest.mark.parametrize(
+    ("last", "interval", "session"),
+    [
+        ("2025-04-17", "1wk", "2025-04-21"),
+        ("2025-05-23", "1wk", "2025-05-27"),
+        ("2024-03-28", "1mo", "2024-04-01"),
+    ],
+)
+def test_joined_bars_keep_the_holidays_of_their_days(clock, last, interval, session):
+    clock(f"{last} 20:00")
+    made = next_order("buy_and_hold", bars_on(sessions("XNYS", last)), interval=interval)
+    assert (made.as_of, made.session) == (last, session)
+
+
+def test_a_ticker_whose_exchange_rests_on_that_session_is_named(clock):
+    bars = {code: bars_on(sessions(code, "2025-07-03")) for code in ("XNYS", "XLON")}
+    clock("2025-07-03 20:00")
+    made = next_order("buy_and_hold", bars)
+    assert made.session == "2025-07-04" and "XNYS (2025-07-07)" in made.notes[0]

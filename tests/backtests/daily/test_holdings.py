@@ -4,6 +4,7 @@ import pytest
 
 from backtests import InputError, next_order
 from backtests.daily.exports import read_statement
+from tests.helpers import flat_bars
 
 EXPORTS = {
     "plain": "Symbol;Quantity\naapl;12\nMSFT;1000\nMSFT;100\nBRK.B;3\nCash;2500,25\nTotal;9\n",
@@ -94,6 +95,13 @@ def test_the_other_numbers_tell_the_decimal_mark(text, shares, cash):
         (EXPORTS["Fidelity"].replace("Z1,Mine,AAPL", "Z2,Mine,AAPL"), "2 accounts"),
         (EXPORTS["Schwab"] * 2, "2 accounts"),
         (EXPORTS["Interactive Brokers"].replace("Currency,USD", "Currency,EUR"), "--currency EUR"),
+        ("ticker,shares\nUSD CASH,5\nEUR CASH,7", "cash in EUR, USD"),
+        ("ticker,shares,currency\nCASH,5,USD\nCASH,7,EUR", "cash in EUR, USD"),
+        ("ticker,shares,currency\nMSFT,1,USD\nMSFT,2,MXN\nCASH,9,USD", "different listings"),
+        *(
+            ({name: 5, "CASH": 9}, "may be this run's MSFT")
+            for name in ("MSFT.US", "NASDAQ:MSFT", "MSFT NASDAQ.NMS", "MSFT:xnas", "US.MSFT")
+        ),
         ({"MSFT": 1}, "CASH,0"),
         ({"MSFT": "ten"}, "a number"),
         ({"IBM": 5, "CASH": 0}, "worth nothing"),
@@ -102,3 +110,52 @@ def test_the_other_numbers_tell_the_decimal_mark(text, shares, cash):
 def test_what_is_unclear_is_asked(holdings, message):
     with pytest.raises(InputError, match=message):
         orders(holdings)
+
+
+@pytest.mark.parametrize(
+    ("symbols", "message"),
+    [
+        ({"US0378331005": "AAPL"}, "Give that of MSFT"),
+        (ISINS | {"US5949181045": "MSTF"}, "Did you mean 'MSFT'"),
+    ],
+)
+def test_one_isin_does_not_vouch_for_the_others(symbols, message):
+    with pytest.raises(InputError, match=message):
+        orders(EXPORTS["DEGIRO"], symbols=symbols)
+
+
+def test_a_class_of_shares_is_known_without_its_mark_and_options_are_no_shares():
+    bars, held = flat_bars(10, 10, 10), {"BRKB": 100, "BRK.A": 1, "CASH": 0}
+    options = {"BRK B 01/17/2025 400.00 C": -1, "-BRKB250117C400": -1}
+    made = next_order("buy_and_hold", {"BRK-B": bars}, end=bars.index[-1], holdings=held | options)
+    assert (made.equity, made.orders[0].action, len(made.outside)) == (1000, "hold", 3)
+    assert not made.notes
+    assert len(orders({"MSFT 01/17/2025 400.00 C": -1, "CASH": 900}).outside) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "shares"),
+    [
+        (
+            "Symbol,Quantity,Market Value\nMSFT,5,$140\nFutures Cash,--,--\n"
+            "Futures Positions Market Value,--,--\nCash & Cash Investments,--,$70",
+            5,
+        ),
+        ("Financial Instrument,Position,Market Value\nMSFT,5,140\nUSD CASH,,70", 5),
+        ("Symbol,Description,Quantity,Current Value\nMSFT,TWO,5,140\nSPRXX,A FUND,70,70", 5),
+        ("Symbol,Side,Quantity\nMSFT,Short,5\nCASH,,70", -5),
+        (
+            "ClientAccountID,CurrencyPrimary,Symbol,Quantity\nU1,USD,MSFT,5\n"
+            "ClientAccountID,CurrencyPrimary,EndingCash\nU1,BASE_SUMMARY,70\nU1,USD,60\nU1,EUR,9",
+            5,
+        ),
+    ],
+)
+def test_other_rows_of_cash_and_sides(text, shares):
+    Path("mine.csv").write_text(text)
+    assert read_statement("mine.csv")[:2] == ([("MSFT", shares)], 70)
+
+
+def test_the_proceeds_of_another_short_sale_are_not_spent():
+    made = orders("Symbol,Quantity,Market Value\nIBM,-10,-2000\nCASH,,5000")
+    assert made.equity == 3000 and "kept back" in made.notes[0]
