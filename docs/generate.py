@@ -67,7 +67,7 @@ def _arguments(thing: Any) -> str:
     bare = (
         one.replace(annotation=one.empty) for one in inspect.signature(thing).parameters.values()
     )
-    return str(inspect.Signature(list(bare)))
+    return re.sub("<function .*? at \\w+>", "...", str(inspect.Signature(list(bare))))
 
 
 def _prose(thing: Any) -> str:

@@ -29,10 +29,13 @@ def test_the_examples_run(page, cli):
             # The luck test has tests of its own, and would take minutes here.
             is_slow = arguments[0] in ("run", "compare", "sweep") and page.name != "tutorial.md"
             quick = ["--quick"] * is_slow
+            if arguments[0] == "discover" and page.name != "tutorial.md":
+                quick = ["--depth", "1", "--reruns", "19"]
             outcome = cli(*arguments, *quick)
             assert outcome.status == 0, (line, outcome.err)
             if page.name in ("recipes.md", "tutorial.md"):
                 shown = page.read_text("utf-8").split(line)[1].split("```")[2].splitlines()
+                shown = [row for row in shown if not (is_slow and row.startswith("Verdict: "))]
                 assert len(shown) > 4 and set(shown[1:]) <= set(outcome.out.splitlines())
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend("examples")

@@ -68,6 +68,7 @@ def _emit(handler: logging.FileHandler, record: logging.LogRecord) -> None:
 @contextmanager
 def files_spared() -> Iterator[None]:
     """Python has no hook that can redirect a file, so `open` itself is replaced for the block."""
+    tempfile.gettempdir()  # its first call removes a file under a lock that `_remove` would need
     with ExitStack() as cleanup:
         for owner, name, stand_in in (
             (builtins, "open", _open),

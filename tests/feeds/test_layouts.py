@@ -31,7 +31,7 @@ TWO = {"LOW": BARS, "C": BARS * 2}  # tickers that are also names of columns
 
 
 def assert_bars(actual, expected=BARS):
-    pd.testing.assert_frame_equal(actual, expected, check_freq=False, rtol=1e-12)
+    pd.testing.assert_frame_equal(actual.iloc[:, :5], expected, check_freq=False, rtol=1e-12)
 
 
 @pytest.mark.parametrize("path", sorted(LAYOUTS.iterdir()), ids=lambda path: path.name)

@@ -38,7 +38,7 @@ def test_exports(real_data, name):
     split = "2024-10-28=2" if "RELIANCE" in name else ()
     bars = load_market(real_data / name, split=split).bars()
     assert (len(bars), bars.index[-1]) == (count, pd.Timestamp(date))
-    assert bars.iloc[-1, 3:].tolist() == pytest.approx([close, volume], rel=1e-9)
+    assert bars.iloc[-1, 3:5].tolist() == pytest.approx([close, volume], rel=1e-9)
     assert "SSEC" in name or bars.close.pct_change().abs().max() < 0.3
 
 

@@ -41,7 +41,7 @@ def test_the_headline_command_twice_gives_the_same_files(cli):
     assert list(equity) == ["date", "strategy", "buy_and_hold"]
     assert ",".join(trades) == (
         "ticker,side,entry_date,entry_price,exit_date,exit_price,shares,pnl,return,exit_reason,stop_price,"
-        "best_excursion,worst_excursion"
+        "best_excursion,worst_excursion,entry_reason"
     )
     assert (list(signals), len(signals)) == (["date", "MSFT"], record["data"]["bars"])
     assert equity.date[0] == record["window"]["start"] == signals.dropna().date.iloc[0]

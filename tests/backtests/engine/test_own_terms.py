@@ -3,6 +3,7 @@
 import json
 import logging
 import random
+import tempfile
 from datetime import timedelta
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 from pytest import approx
 
 from backtests import InputError, LookAheadError, backtest, compare, next_order, sweep
+from backtests.core.sparing import files_spared
 from feeds import load_market, simulate_bars
 from signals import Signal
 from strategies import SignalStrategy
@@ -369,3 +371,9 @@ def test_a_known_failure_has_its_remedy():
         ours(Rsi, bars_of(*[(price,) * 4 for price in range(50, 60)]))
     with pytest.raises(InputError, match="pip install TA-Lib"):
         ours(Talib)
+
+
+def test_a_rerun_may_be_the_first_to_remove_a_file(monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    with files_spared():
+        assert tempfile.tempdir  # finding it later would wait for its own lock

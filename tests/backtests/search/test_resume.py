@@ -8,6 +8,7 @@ from feeds import home, simulate_market
 
 MARKET = simulate_market(500, seed=1)
 PLUGIN = """
+import os
 from pathlib import Path
 from signals import Signal
 
@@ -16,8 +17,9 @@ class Logged(Signal):
 
     def generate(self, bars):
         if len(bars) == 500:
-            with Path("calls").open("a") as log:
-                log.write(f"{self.window} ")
+            log = os.open("calls", os.O_WRONLY | os.O_APPEND)  # `open` would get a stand-in
+            os.write(log, f"{self.window} ".encode())
+            os.close(log)
             if len(Path("calls").read_text().split()) == int(Path("stop_at").read_text()):
                 raise KeyboardInterrupt
         window = self.window + int(Path("offset").read_text())

@@ -322,7 +322,7 @@ def test_one_given_signal_equals_its_backtest():
     result = backtest("sma_cross", "MSFT", params={"stop_loss": 0.05}, quick=True)
     traded = trade_signal(result.signals.MSFT.clip(0), "MSFT", params={"stop_loss": 0.05})
     pd.testing.assert_series_equal(traded.equity, result.equity.strategy, check_names=False)
-    pd.testing.assert_frame_equal(traded.trades, result.trades)
+    pd.testing.assert_frame_equal(traded.trades, result.trades.drop(columns="entry_reason"))
 
 
 class Notified(SignalStrategy):

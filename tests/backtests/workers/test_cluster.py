@@ -36,9 +36,9 @@ class Echo(Signal):
 
         Path(f"ran-in-{os.getpid()}").touch()
         if Path("fuse").exists():
-            Path("fuse").write_text(Path("fuse").read_text() + ".")
-            if len(Path("fuse").read_text()) > 5:
-                Path("fuse").unlink()
+            os.truncate("fuse", os.path.getsize("fuse") + 1)  # `open` would get a stand-in
+            if os.path.getsize("fuse") > 5:
+                os.rename("fuse", "blown")
                 os.kill(os.getpid(), 9)
         return rising(bars.close, self.days)
 """

@@ -33,7 +33,7 @@ Copyright nobody
 
 
 def assert_holds(market, ticker, bars):
-    np.testing.assert_allclose(market.bars(ticker), bars)
+    np.testing.assert_allclose(market.bars(ticker).iloc[:, :5], bars)
     assert market.bars(ticker).index.equals(bars.index)
 
 
