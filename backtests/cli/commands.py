@@ -1,5 +1,6 @@
 """The commands that make, repeat and list runs."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -42,28 +43,28 @@ def run(
         raise InputError(
             "Name a strategy, as in --strategy bias_tree. `backtests list` shows them."
         )
-    Settings.checked(options)
+    typed = Settings.checked(options)
     check_output(out)
 
-    from backtests.api.results import Result
-    from backtests.report.tear_sheet import curves_of, tear_sheet
-    from backtests.running.measuring import measure
-    from backtests.running.origin import differences, recorded_call
+    from backtests.report.tear_sheet import curves_of, load_libraries, tear_sheet
 
     past, screen = past_run and read_record(past_run), Terminal(json)
-    if past:
-        strategy, data, options = recorded_call(past, strategy, data, options, same_dates=True)
-    measured = measure(strategy, data, Settings.checked(options), screen)
-    screen.figures(Result.of(measured.result).document())
+    is_quick = typed.quick or bool(past and past.origin.options.get("quick"))
     # The tear sheet needs no verdict, so another core draws it during the luck test.
-    curves, quick = curves_of(measured.result), measured.settings.quick
-    with Workers(1 if quick else measured.settings.jobs).meanwhile(
-        lambda: tear_sheet(curves)
-    ) as sheet:
+    with Workers(1 if is_quick else typed.jobs).standing_by(load_libraries) as start:
+        from backtests.api.results import Result
+        from backtests.running.measuring import measure
+        from backtests.running.origin import differences, recorded_call
+
+        if past:
+            strategy, data, options = recorded_call(past, strategy, data, options, same_dates=True)
+        measured = measure(strategy, data, Settings.checked(options), screen)
+        sheet = start(partial(tear_sheet, curves_of(measured.result)))
+        screen.figures(Result.of(measured.result).document())
         result = Result.of(measured.judged(screen))
         screen.verdict(result.document())
         with screen.task("Drawing the tear sheet"):
-            result = result.updated(sheet=None if quick else sheet())
+            result = result.updated(sheet=None if measured.settings.quick else sheet())
     if past:
         changes = "; ".join(differences(past, result))
         screen.say(f"Not the same as {past_run}: {changes}." if changes else f"Same as {past_run}.")

@@ -1,5 +1,7 @@
 """How far the headline figures might be from the truth."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from backtests.core.records import AlphaBeta, Intervals
@@ -13,8 +15,6 @@ _MOST_ROWS = 10_000
 
 def bootstrap_intervals(account: Account, held: Account, seed: int) -> Intervals | None:
     """Resampling blocks of bars keeps volatility clustering. None if there are too few."""
-    from arch.bootstrap import CircularBlockBootstrap
-
     window = account.window
     bars, per_year = len(window) - 1, window.bars_per_year
     if bars < _LEAST_BARS or account.equity.min() <= 0:
@@ -32,16 +32,21 @@ def bootstrap_intervals(account: Account, held: Account, seed: int) -> Intervals
         np.array(terms)[:, 1:], np.arange(0, bars, -(-bars // _MOST_ROWS)), axis=1
     )
 
-    def figures(rows: np.ndarray) -> np.ndarray:
-        count, total, squares, *growth = sums @ np.bincount(rows, minlength=sums.shape[1])
-        own, other = yearly_rate(np.expm1(growth), count / per_year)
-        return np.array([sharpe_ratio(total, squares, count, per_year), own - other])
-
-    rows = np.arange(sums.shape[1])
-    bootstrap = CircularBlockBootstrap(round(len(rows) ** (1 / 3)), rows, seed=seed)
+    counts = _times_drawn(sums.shape[1], np.random.default_rng(seed))
+    count, total, squares, *growth = np.array([sums @ one for one in counts]).T
     with np.errstate(all="ignore"):
-        low, high = np.percentile(bootstrap.apply(figures, _RESAMPLES), [2.5, 97.5], axis=0)
+        own, other = yearly_rate(np.expm1(growth), count / per_year)
+        figures = [sharpe_ratio(total, squares, count, per_year), own - other]
+        low, high = np.percentile(figures, [2.5, 97.5], axis=1)
     return Intervals(sharpe=(low[0], high[0]), gap=(low[1], high[1]))
+
+
+def _times_drawn(rows: int, random: np.random.Generator) -> Iterator[np.ndarray]:
+    """The circular block bootstrap. Importing arch's would take longer than the whole test."""
+    block = np.arange(round(rows ** (1 / 3)))
+    for _ in range(_RESAMPLES):
+        starts = random.integers(rows, size=(-(-rows // len(block)), 1))
+        yield np.bincount((starts + block).ravel()[:rows] % rows, minlength=rows)
 
 
 def alpha_and_beta(account: Account, held: Account) -> AlphaBeta | None:

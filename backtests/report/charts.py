@@ -1,5 +1,6 @@
 """Charts of equity, and the data of a run's page, thinned without losing a peak or a trough."""
 
+import math
 from collections.abc import Callable, Mapping
 from itertools import chain, cycle, product
 from typing import Any
@@ -243,6 +244,6 @@ def _seconds(moments: Any) -> list[float]:
 
 def _rounded(values: Any, digits: int = 6, decimals: int = 15) -> list[float | None]:
     return [
-        float(f"{value:.{digits}g}") if np.isfinite(value) else None
+        float(f"{value:.{digits}g}") if math.isfinite(value) else None
         for value in np.round(np.asarray(values, float), decimals).tolist()
     ]

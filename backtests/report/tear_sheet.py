@@ -96,6 +96,12 @@ def tear_sheet(curves: Curves) -> Sheet:
     )  # fmt: skip
 
 
+def load_libraries() -> None:
+    """They take as long to import as the sheet does to draw."""
+    with _quantstats():
+        pass
+
+
 def _returns(values: pd.DataFrame) -> pd.DataFrame:
     """After ruin there are none, and the period of the ruin takes all that was finally lost."""
     ruined = (values <= 0).cummax()

@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -43,9 +43,22 @@ def start_methods() -> list[str]:
     return ["fork", "spawn"] if sys.platform == "linux" else ["spawn"]
 
 
+def ask(pipe: Connection, positions: list[int], job: Job | None = None) -> list[bytes]:
+    """The worker's answers. `job` replaces the one that it has."""
+    try:
+        pipe.send((positions, job and cloudpickle.dumps(job)))
+        return pipe.recv()
+    except (EOFError, OSError):
+        raise WorkerLost from None
+
+
 @contextmanager
 def on_processes(
-    job: Job, method: str, count: int, helping: bool = False
+    job: Job,
+    method: str,
+    count: int,
+    helping: bool = False,
+    asking: Callable[..., list[bytes]] = ask,
 ) -> Iterator[Iterator[Any]]:
     """Yields the job's outcomes, or none if it cannot be given to workers. Leaving kills them."""
     workers: dict[Connection, Any] = {}
@@ -68,7 +81,7 @@ def on_processes(
         # noted, and a fork does not inherit the caller's OpenMP team, on which it would hang.
         with _starting, one_thread(), ThreadPoolExecutor(1) as starter:
             failure = starter.submit(_start, job, method, count, workers).exception()
-        slots = [partial(_ask, pipe) for pipe in workers]
+        slots = [partial(asking, pipe) for pipe in workers]
         if failure:
             yield iter(())
         else:
@@ -103,14 +116,6 @@ def _start(job: Job, method: str, count: int, workers: dict[Connection, Any]) ->
         pipe.send_bytes(parcel)
 
 
-def _ask(pipe: Connection, positions: list[int]) -> list[bytes]:
-    try:
-        pipe.send(positions)
-        return pipe.recv()
-    except (EOFError, OSError):
-        raise WorkerLost from None
-
-
 def _serve(pipe: Connection, job: Job | None) -> None:
     signal.signal(signal.SIGINT, lambda number, frame: None)  # the parent ends its workers itself
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a library may raise it, rather than be wrong
@@ -125,8 +130,9 @@ def _serve(pipe: Connection, job: Job | None) -> None:
     gc.freeze()  # collecting inherited objects would copy the memory that they lie in
     with suppress(EOFError, OSError):
         while True:
-            answers = [job.answer(position) if job else b"" for position in pipe.recv()]
-            pipe.send(answers)
+            positions, other = pipe.recv()
+            job = cloudpickle.loads(other) if other else job
+            pipe.send([job.answer(position) if job else b"" for position in positions])
 
 
 def _end_with_the_parent() -> None:

@@ -1,10 +1,12 @@
 """Decides where each item runs: here, in processes on this machine, or on a cluster."""
 
 import multiprocessing
+import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
+from multiprocessing.connection import Connection
 from operator import call
 from typing import Any, TypeVar
 
@@ -14,6 +16,7 @@ from feeds.errors import InputError
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+Task = Callable[[], Any]
 
 _TRIAL_SECONDS = 0.04  # of work done here, to learn what the rest would take
 
@@ -67,20 +70,37 @@ class Workers:
             yield job.next_outcome()
 
     @contextmanager
-    def meanwhile(self, task: Callable[[], Outcome]) -> Iterator[Callable[[], Outcome]]:
-        """Start `task` on another core, and yield a function that waits for its result."""
-        if self.cores == 1:
-            yield task
-            return
+    def standing_by(self, prepare: Callable[[], object]) -> Iterator[Callable[[Task], Task]]:
+        """Another core runs `prepare` at once, and then the one task that it is handed.
 
-        @cache
-        def result() -> Outcome:
+        Yields a function that takes this task, and returns one that waits for its result.
+        """
+        if self.cores == 1:
+            yield lambda task: task
+            return
+        tasks, is_settled = list[Task](), threading.Event()
+
+        def ask(pipe: Connection, positions: list[int]) -> list[bytes]:
+            local.ask(pipe, [0])
+            is_settled.wait()
+            return local.ask(pipe, [0], Job(call, tasks))
+
+        def result() -> Any:
             with suppress(local.WorkerLost, StopIteration):
                 return next(outcomes)
-            return task()
+            return tasks[0]()
 
-        with local.on_processes(Job(call, [task]), local.start_methods()[0], 1) as outcomes:
-            yield result
+        def start(task: Task) -> Task:
+            tasks.append(task)
+            is_settled.set()
+            return cache(result)
+
+        job = Job(call, [prepare, lambda: tasks[0]()], done=1)
+        with local.on_processes(job, local.start_methods()[0], 1, asking=ask) as outcomes:
+            try:
+                yield start
+            finally:
+                is_settled.set()
 
 
 def _on_cores(job: Job, cores: int, slow: bool) -> Iterator[Any]:

@@ -98,7 +98,9 @@ class InfoGainNet(Model):
     def assess(self, fitted: GainFit, X: pd.DataFrame, y: pd.Series) -> pd.DataFrame:
         """The bars that each learner would hold, on the same variables. A hit is a rise."""
         learners: dict[str, Rises] = {
-            _in_words(learner): self._train(learner, fitted.inputs, fitted.returns)
+            _in_words(learner): fitted.rises
+            if learner == self.learner
+            else self._train(learner, fitted.inputs, fitted.returns)
             for learner in get_args(Learner)
         }
         learners[_ANY_BAR] = lambda rows: np.ones(len(rows), bool)
@@ -162,7 +164,10 @@ def _outside_variables(bars: pd.DataFrame) -> list[pd.Series]:
 
 def _nearness(rows: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     """The Gaussian kernel of Specht's two networks, one standard deviation wide."""
-    return np.exp(rows @ inputs.T - 0.5 * np.add.outer((rows**2).sum(1), (inputs**2).sum(1)))
+    exponents = rows @ inputs.T
+    exponents -= 0.5 * np.square(rows).sum(axis=1, keepdims=True)
+    exponents -= 0.5 * np.square(inputs).sum(axis=1)
+    return np.exp(exponents, out=exponents)
 
 
 def _in_words(learner: str) -> str:

@@ -64,7 +64,8 @@ def forward_mean_return(close: pd.Series, horizon: int) -> pd.Series:
 
 def bar_numbers(dates: pd.Index) -> np.ndarray:
     """Each training row's place among their dates. Pooled rows share some."""
-    return np.r_[0, np.cumsum(dates[1:] != dates[:-1])]
+    stamps = dates.to_numpy()
+    return np.r_[0, np.cumsum(stamps[1:] != stamps[:-1])]
 
 
 def purged_folds(bars: np.ndarray, folds: int, horizon: int) -> Iterator[tuple[np.ndarray, slice]]:

@@ -1,8 +1,9 @@
 """Yes-or-no decision trees: grown by scikit-learn, pruned as C4.5 prunes, and told in words."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -147,7 +148,9 @@ class BinnedFeatures:
         from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
         # Squared error on 0 and 1 is Gini impurity, and the regressor has half the overhead.
-        options = {"max_depth": max_depth, "min_samples_leaf": min_leaf, "random_state": seed}
+        random = _generator(threading.get_ident())
+        random.seed(seed)
+        options = {"max_depth": max_depth, "min_samples_leaf": min_leaf, "random_state": random}
         if criterion == "gini":
             estimator = DecisionTreeRegressor(**options)
         else:
@@ -159,6 +162,12 @@ class BinnedFeatures:
         threshold = np.zeros(len(splits))
         threshold[splits] = self.edges[tree.feature[splits], tree.threshold[splits].astype(int)]
         return replace(tree, threshold=threshold)
+
+
+@lru_cache(maxsize=64)
+def _generator(thread: int) -> np.random.RandomState:
+    """Making one for each tree would take a fifth of the tree's time. Seeding it again does not."""
+    return np.random.RandomState()
 
 
 def error_bound(errors: Any, cases: Any, confidence: float = 0.25) -> Any:

@@ -55,7 +55,7 @@ def resolve_name(name: str, paths: Iterable[str], owner: str) -> str:
 
 def with_fields(fields: Fields, changes: Mapping[str, Any], owner: str) -> Fields:
     """A validated copy. Names may be bare or dotted, and values may be text."""
-    paths = [path for path, _, _ in walk_fields(fields)]
+    paths = [path for path, _, _ in walk_fields(fields)] if changes else []
     resolved = {resolve_name(name, paths, owner): value for name, value in changes.items()}
     return replace_paths(fields, resolved, owner)
 

@@ -245,27 +245,30 @@ def test_a_task_that_cannot_travel_runs_here(without_fork):
     assert spread(lambda item: lock.locked() or os.getpid(), range(3)) == [HERE] * 3
 
 
-def test_meanwhile_runs_beside_the_caller():
-    def task():
-        Path("started").touch()
-        return os.getpid()
-
-    with Workers(2).meanwhile(task) as result:
+def test_a_worker_that_stands_by_prepares_and_then_takes_its_task():
+    def wait_for(name):
         deadline = time.monotonic() + 60
-        while not Path("started").exists():
+        while not Path(name).exists():
             assert time.monotonic() < deadline
             time.sleep(0.01)
+
+    with Workers(2).standing_by(Path("prepared").touch) as start:
+        wait_for("prepared")
+        result = start(lambda: Path("started").touch() or os.getpid())
+        wait_for("started")
         assert result() != HERE
-    with Workers(1).meanwhile(task) as result:
-        assert result() == HERE
+    with Workers(1).standing_by(list) as start:
+        assert start(os.getpid)() == HERE
 
 
-def test_meanwhile_survives_its_worker_and_can_be_abandoned():
+def test_standing_by_survives_its_worker_and_can_be_abandoned():
     here = HERE
-    with Workers(2).meanwhile(lambda: os.getpid() == here or os._exit(9)) as result:
-        assert result() is True
-    with Workers(2).meanwhile(lambda: time.sleep(60) or Path("finished").touch()):
-        pass
+    with Workers(2).standing_by(list) as start:
+        assert start(lambda: os.getpid() == here or os._exit(9))() is True
+    with Workers(2).standing_by(lambda: os._exit(9)) as start:
+        assert start(os.getpid)() == HERE
+    with Workers(2).standing_by(list) as start:
+        start(lambda: time.sleep(60) or Path("finished").touch())
     assert not Path("finished").exists()
 
 
