@@ -38,17 +38,17 @@ def peer(job, market, **more):
         )
 
 
-def line(work, ours, name, theirs, goal, unit="s"):
+def line(work, ours, name, theirs, unit="s"):
     shown = {"Ours": f"{ours:.3g} {unit}", "Other": f"{name} {theirs:.3g} {unit}"}
-    return {"Work": work, **shown, "Ratio": f"{theirs / ours:.1f}x", "Goal": goal}
+    return {"Work": work, **shown, "Ratio": f"{theirs / ours:.1f}x"}
 
 
 def rows(market):
     (_, cpu), values = timed(lambda: features.of(market.panel()).stacked(kind=np.float32))
-    for job, name, goal in (("qlib", "qlib", "20x"), ("kunquant", "KunQuant", "1x")):
+    for job, name in (("qlib", "qlib"), ("kunquant", "KunQuant")):
         other = peer(f"{job}_features", market)
         each = cpu / values.size * 1e9, name, other["cpu"] / other["values"] * 1e9
-        yield line("Features, for each value", *each, goal, "ns")
+        yield line("Features, for each value", *each, "ns")
 
     scores = -market.panel().close.pct_change(5)
     run = Pipeline(load_plugin(Scores(scores, schedule="day")), Terms())(market)
@@ -64,14 +64,14 @@ def rows(market):
     np.testing.assert_allclose(
         [found.ic, *found.quantile_returns], [other["ic"], *other["quantile_returns"]], 1e-8
     )
-    yield line("Diagnostics of daily scores", cpu, "alphalens", other["cpu"], "10x")
+    yield line("Diagnostics of daily scores", cpu, "alphalens", other["cpu"])
 
     backtest("boosted_rank", market.select(market.tickers[:20]), quick=True)  # to compile
     before = clocks()
     result = backtest("boosted_rank", market, jobs=1)
     work = f"`boosted_rank` and its verdict, which took {result.luck.reruns} reruns"
     cpu, other = (clocks() - before)[1], peer("qlib_lightgbm", market)
-    yield line(work, cpu, "qlib's features and one LightGBM walk-forward", other["cpu"], "1x")
+    yield line(work, cpu, "qlib's features and one LightGBM walk-forward", other["cpu"])
 
 
 if __name__ == "__main__":

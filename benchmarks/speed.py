@@ -72,7 +72,7 @@ def timed(work, repeats=5):
     return np.min(times, axis=0), answer
 
 
-def row(label, goal, ours, others, tolerance=1e-6):
+def row(label, ours, others, tolerance=1e-6):
     """`tolerance` is relative, and None where the answers differ in kind."""
     own, expected = timed(ours)
     times = {}
@@ -80,10 +80,10 @@ def row(label, goal, ours, others, tolerance=1e-6):
         times[name], answer = timed(work)
         if tolerance is not None:
             np.testing.assert_allclose(answer, expected, tolerance, err_msg=f"{label}: {name}")
-    return figures(label, goal, own, times)
+    return figures(label, own, times)
 
 
-def figures(label, goal, own, others):
+def figures(label, own, others):
     ranked = sorted(others.items(), key=lambda other: other[1][0])
     wall, cpu = np.min(list(others.values()), axis=0) / own
     return {
@@ -92,7 +92,6 @@ def figures(label, goal, own, others):
         "Others": ", ".join(f"{name} {times[0]:.3g} s" for name, times in ranked),
         "Ratio": f"{wall:.2f}x" if wall < 3 else f"{wall:.1f}x",
         "In CPU time": f"{cpu:.1f}x",
-        "Goal": goal,
     }
 
 
@@ -130,7 +129,7 @@ def random_purchases():
         "vectorbt": peers.vectorbt_many(bars, held),
     }
     # raptorbt charges a fee on the rare trade that is still open at the end.
-    yield row("10,000 random purchases, 5,000 bars", "10x", ours, others, tolerance=2 * peers.FEE)
+    yield row("10,000 random purchases, 5,000 bars", ours, others, tolerance=2 * peers.FEE)
 
 
 def many_signals():
@@ -145,7 +144,7 @@ def many_signals():
     def given():
         return 1 + backtests.score_signals(held, market, **COSTS).total_return.to_numpy()
 
-    yield row("1,000 given signals, 5,000 bars, three metrics each", "5x", given, others)
+    yield row("1,000 given signals, 5,000 bars, three metrics each", given, others)
 
     def sweep():
         return backtests.sweep("sma_cross", market, params=grid, quick=True, **COSTS)
@@ -160,16 +159,16 @@ def many_signals():
     )
     others = {"raptorbt, given the signals": peers.raptorbt_many(bars[start:], signs.T[start:])}
     yield row(
-        "`sweep(quick=True)` of 1,000 `sma_cross` combinations, signals included", "2x",
+        "`sweep(quick=True)` of 1,000 `sma_cross` combinations, signals included",
         lambda: 1 + sweep().table.sort_values(["fast", "slow"]).total_return.to_numpy(),
         others, tolerance=2 * peers.FEE,
     )  # fmt: skip
 
 
 def one_signal():
-    for count, goal, options in (
-        (1_000_000, "5x", {"freq": "min", "drift": 0, "volatility": 0.001}),
-        (5000, "2x", {}),
+    for count, options in (
+        (1_000_000, {"freq": "min", "drift": 0, "volatility": 0.001}),
+        (5000, {}),
     ):
         market = gapless(count, **options)
         bars = market.bars()
@@ -186,12 +185,11 @@ def one_signal():
             traded = backtests.trade_signal(held, market, **COSTS)
             return traded.equity.iloc[-1] / peers.CASH
 
-        yield row(f"One given signal, {count:,} bars, with trades and equity", goal, ours, others)
+        yield row(f"One given signal, {count:,} bars, with trades and equity", ours, others)
 
     in_backtrader = runner(Given(held=held), market, engine="backtrader")
     yield row(
         "One run in backtrader, 5,000 bars",
-        "2.5x",
         lambda: in_backtrader().equity[-1] / peers.CASH,
         {"plain backtrader": peers.backtrader_one(bars, held)},
     )
@@ -217,7 +215,7 @@ def walk_forward():
     model = Tree(min_train_bars=first + 1, train_bars=train + 1, refit_bars=test)
     run = runner(model, market, commission_bps=0, params={"size": size}, engine="compiled")
     yield row(
-        "Walk-forward tree: 20 tickers x 5,000 bars, 10 features, 20 refits", "3x",
+        "Walk-forward tree: 20 tickers x 5,000 bars, 10 features, 20 refits",
         lambda: run().equity[-1] / peers.CASH, {"pybroker, given the features": theirs},
     )  # fmt: skip
 
@@ -252,13 +250,13 @@ def portfolios():
             return result.metrics.final_equity / peers.CASH
 
         (times, answer), label = timed(other), f"{label}, 500 tickers x 5,040 bars"
-        for ours, name, goal in (
-            (stage, label, "10x"),
-            (whole, "The same as `backtest(quick=True)`", ""),
+        for ours, name in (
+            (stage, label),
+            (whole, "The same as `backtest(quick=True)`"),
         ):
             own, expected = timed(ours, 2)
             np.testing.assert_allclose(answer, expected, 1e-8, err_msg=label)
-            yield figures(name, goal, own, {peer: times})
+            yield figures(name, own, {peer: times})
 
 
 def command(plain_script):
@@ -275,9 +273,9 @@ def command(plain_script):
         bars.assign(**{"Adj Close": bars.Close}).to_csv(Path(folder, "MSFT.csv"))
         others = {"plain script": process(plain_script.resolve(), "MSFT.csv", "sheet.html")}
         yield row(
-            "The headline command with `--quick`", "2x", process(*HEADLINE, "--quick"), others, None
+            "The headline command with `--quick`", process(*HEADLINE, "--quick"), others, None
         )
-        yield row("The whole headline command", "1x", process(*HEADLINE), others, None)
+        yield row("The whole headline command", process(*HEADLINE), others, None)
 
 
 def luck():
@@ -291,7 +289,7 @@ def luck():
         before = clocks()
         LuckTest(pipeline, workers=Workers(), enough_matches=200)(account)
         serial = {"199 passes on one core": twenty / 20 * 199}
-        line = figures(f"Luck test at 199 reruns, `{name}`", "1.8x", clocks() - before, serial)
+        line = figures(f"Luck test at 199 reruns, `{name}`", clocks() - before, serial)
         yield line | {"In CPU time": ""}  # the same work, only shared out
 
 

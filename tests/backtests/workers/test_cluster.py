@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -16,8 +17,9 @@ import pytest
 
 import backtests
 from backtests import InputError, backtest
+from backtests.store import tries
 from backtests.workers import Workers
-from feeds.simulator import simulate_bars
+from feeds.simulator import simulate_bars, simulate_market
 
 distributed = pytest.importorskip("distributed")
 
@@ -35,11 +37,6 @@ class Echo(Signal):
         from cluster_neighbours.rules import rising
 
         Path(f"ran-in-{os.getpid()}").touch()
-        if Path("fuse").exists():
-            os.truncate("fuse", os.path.getsize("fuse") + 1)  # `open` would get a stand-in
-            if os.path.getsize("fuse") > 5:
-                os.rename("fuse", "blown")
-                os.kill(os.getpid(), 9)
         return rising(bars.close, self.days)
 """
 RULE = "def rising(close, days):\n    return close.diff(days) > 0\n"
@@ -159,11 +156,38 @@ def test_a_comparison_equals_the_local_one(address, plugin, nodes):
     assert [cell.error for cell in remote.cells] == [None, None] and busy_workers(nodes)
 
 
-def test_a_worker_killed_midway_changes_nothing(address, plugin, nodes):
+STOCKS = simulate_market(330, 4, seed=3, pattern="momentum", strength=0.3)
+WORKS = {
+    "luck test": partial(backtest, "sma_cross", BARS, params={"fast": 1, "slow": 3}),
+    "sweep": partial(
+        backtests.sweep, "sma_cross", BARS, params={"fast": "1:4", "slow": "5,8"}, stretch_bars=100
+    ),
+    "pooled": partial(backtest, "logistic", STOCKS, params={"pooled": True, "refit_bars": 40}),
+    "discover": partial(backtests.discover, simulate_bars(900, seed=2), depth=1),
+}
+
+
+@pytest.mark.parametrize("work", WORKS)
+def test_one_core_two_and_a_cluster_that_loses_a_worker_agree(work, address, nodes):
+    class Fuse(distributed.WorkerPlugin):
+        name = "fuse"
+
+        def transition(self, key, start, finish, **details):
+            if finish == "executing" and os.path.exists("fuse"):  # noqa: PTH110
+                os.rename("fuse", "blown")  # noqa: PTH104
+                os.kill(os.getpid(), 9)
+
+    def answer(**where):
+        tries.forget()
+        return WORKS[work](reruns=19, **where).to_json()
+
     (fuse := nodes / "first" / "fuse").touch()
-    remote = backtest(plugin, BARS, scheduler=address, reruns=99).luck
+    with distributed.Client(address, set_as_default=False) as client:
+        client.register_plugin(Fuse())
+        remote = answer(scheduler=address)
+        client.unregister_worker_plugin("fuse")
     assert not fuse.exists()
-    assert remote == backtest(plugin, BARS, jobs=1, reruns=99).luck
+    assert remote == answer(jobs=1) == answer(jobs=2)
 
 
 def test_an_early_stop_leaves_nothing_on_the_cluster(address):
