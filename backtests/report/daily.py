@@ -24,7 +24,7 @@ from backtests.report.charts import equity_picture
 from backtests.report.tables import figure_cell, shown, table_of
 from feeds.wording import some
 
-_FULLY = 0.95
+_FULLY, _NO_GAIN = 0.95, 0.0005
 _STATUS = {"keeping_up": "Keeping up", "broken": "Broken", "needs_more_time": "Needs more time"}
 
 
@@ -166,12 +166,14 @@ def _verdict(test: Forward) -> str:
     elif test.promised_gain is None:
         said = "Its backtest is too short, or cannot be repeated, so nothing was predicted."
     else:
+        is_gain = test.promised_gain > _NO_GAIN
+        hopeless = "a century would not confirm" if is_gain else "leaves no gain to confirm"
         is_above = test.bars and test.paper_return > test.high_return  # type: ignore[operator]
         said = f"It is {'above' if is_above else 'within'} its range. " * bool(test.bars) + (
             f"Its backtest gained {promised} beyond the market, which would take about "
             f"{_span(test.years_needed)} in all to confirm."
             if test.years_needed
-            else f"Its backtest made {promised} beyond the market, which leaves no gain to confirm."
+            else f"Its backtest made {promised} beyond the market, which {hopeless}."
         )
     after = " It was recorded after its last bar, so this is no forward test." * (not test.in_time)
     held = " It could not be rerun as it was, so the recorded weights were held."
