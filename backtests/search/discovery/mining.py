@@ -40,7 +40,9 @@ _LEAST_DEEP = 10
 _OF_THE_MARKET = ("market", "relative_return", "beta", "own_volatility")
 _CROWD_FEATURES = ("beta_60", "own_volatility_60", "market_return_20", "market_volatility_20")
 _STACKED_CELLS = 20_000_000
-_MOST_SKEWING = 8  # deviations; one crash must not set the skew of every rule
+# One crash must not set the skew of every rule, so moves are capped: at so many deviations, unless
+# larger ones come more often than a freak does.
+_MOST_SKEWING, _FREAK_SHARE, _FEWEST_FREAKS = 8, 0.001, 3
 _DECAY, _CALMEST = 0.94, 0.2  # as in the luck test
 
 
@@ -240,7 +242,10 @@ class Mine:
     @cached_property
     def _moments(self) -> np.ndarray:
         """Each ticker's mean square and cube of a bar's gain."""
-        gains = np.clip(self.gains, -_MOST_SKEWING, _MOST_SKEWING) * self.counted.T
+        sizes = np.abs(self.gains[self.counted.T])
+        freaks = min(max(_FEWEST_FREAKS / len(sizes), _FREAK_SHARE), 1)
+        most = max(_MOST_SKEWING, np.quantile(sizes, 1 - freaks))
+        gains = np.clip(self.gains, -most, most) * self.counted.T
         squares = np.square(gains)
         sums = np.array([squares.sum(axis=1), np.einsum("ij,ij->i", squares, gains)])
         return sums / np.maximum(self.counted.sum(axis=0), 1)

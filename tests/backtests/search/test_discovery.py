@@ -118,6 +118,12 @@ def test_rare_leaps_are_no_edge_for_those_who_sell_them():
     ] == [0] * 3
 
 
+def test_rules_that_miss_the_rare_leaps_score_less_than_their_mirrors_best():
+    mines = (Miner(Terms(), 0, 2)(lottery_stocks(600, 30, seed)) for seed in range(12))
+    best = [max(one.rule.score for one in mine.finalists()) for mine in mines]
+    assert np.mean(best) < 3.4  # the mirrors' mean; with leaps capped as freaks it is 3.8
+
+
 def test_rules_that_miss_the_rare_falls_score_no_more_than_those_that_sell():
     best = {1: [], -1: []}
     for seed in range(40):
