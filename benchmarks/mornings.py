@@ -174,7 +174,7 @@ def _require_same(orders: list[Any], fills: np.ndarray) -> None:
 
 
 def replays() -> Iterator[Row]:
-    counts = list(Workers().map(partial(replay, days=60), CASES))
+    counts = list(Workers().map(partial(replay, days=60), list(CASES)))
     yield {"Cases": len(CASES), "Evenings": 60 * len(CASES), "Fills, all foretold": sum(counts)}
 
 

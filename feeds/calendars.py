@@ -121,7 +121,9 @@ def exchanges() -> dict[str, Exchange]:
         for own in kind.__subclasses__():
             yield from (own, *kinds_of(own))
 
-    found = {kind.name: kind for kind in kinds_of(ExchangeCalendar) if isinstance(kind.name, str)}
+    found: dict[str, Any] = {}
+    for kind in (one for one in kinds_of(ExchangeCalendar) if isinstance(one.name, str)):
+        found.setdefault(kind.name, kind)  # a later class for Seoul is obsolete, and ends in 2024
     return {name: Exchange(found[name]) for name in (*_LARGEST, *found)}
 
 

@@ -26,6 +26,7 @@ def bars_on(index):
         ("XLON", "2025-04-17"),
         ("XHKG", "2025-01-28"),
         ("XSAU", "2025-03-27"),
+        ("XKRX", "2025-10-02"),
     ],
 )
 def test_mornings_and_evenings_around_a_holiday(code, first):
