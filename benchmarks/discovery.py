@@ -99,11 +99,11 @@ def speed(peer: str | None) -> Iterator[Row]:
     (_, cpu), _ = timed(lambda: screen(cells, sets, 1), 3)
     # A set of conditions counts once here, though it is scored on both sides and three horizons.
     ours = rule_count(cells, sets) / (2 * len(cells.horizons)) / cpu
-    yield {"Work": "Three conditions, 5,000 bars, one core", "Ours": f"{ours:,.0f} a second"}
-    if peer:
-        theirs = _pysubgroup(peer, cells)
+    compared = {"Other": "", "Ratio": ""}
+    if theirs := peer and _pysubgroup(peer, cells):
         compared = {"Other": f"pysubgroup {theirs:,.0f}", "Ratio": f"{ours / theirs:,.0f}x"}
-        yield {"Work": "The same", "Ours": f"{ours:,.0f} a second", **compared}
+    work = "Three conditions, 5,000 bars, one core"
+    yield {"Work": work, "Ours": f"{ours:,.0f} a second", **compared}
     with tempfile.TemporaryDirectory() as folder:
         mining = ("-m", "backtests", "discover", "--ticker", "MSFT", "--offline")
         run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)

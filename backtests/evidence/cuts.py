@@ -71,18 +71,22 @@ def compare_at(
     depth: Depth,
     dates: pd.Index,
     width: int = 1,
+    size: Callable[[Cut], int] = lambda cut: 1,
 ) -> int:
-    """A plugin may fail on a short history. If it fails on every cut, nothing was checked."""
+    """A plugin may fail on a short history. If it fails on every cut, nothing was checked.
+
+    A cut's calls are taken to grow with its `size`.
+    """
     passed: list[Cut] = []
     failed: dict[Cut, Exception] = {}
-    left, calls = depth.work, 0
+    left, calls = depth.work, 0.0
     for tried, cut in enumerate(cuts[: depth.most]):
         if left < 0 and (len(passed) >= depth.least or tried >= 5 * depth.least):
             break
         try:
             with no_exit():
                 if len(passed) == 1:  # the first cut's calls would include imports
-                    calls = _calls_in(compare, cut)
+                    calls = _calls_in(compare, cut) / size(cut)
                 else:
                     compare(cut)
         except (LookAheadError, _NotRepeatable):
@@ -91,7 +95,7 @@ def compare_at(
             failed[cut] = failure
         else:
             passed.append(cut)
-        left -= calls + cut[1] * width / _PRICES_A_CALL
+        left -= calls * size(cut) + cut[1] * width / _PRICES_A_CALL
     for (column, last), error in sorted(failed.items()):
         if isinstance(error, LookupError) and any(c == column and row < last for c, row in passed):
             raise LookAheadError(

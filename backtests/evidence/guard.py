@@ -132,9 +132,12 @@ def _guard_signal(signal: Any, market: Market, targets: Any, depth: Depth) -> in
     # Whole reruns catch what passes between the methods unseen. Early ones cost least.
     reruns = replace(depth, least=depth.least // 2, work=depth.work / 4)
     ends = [(column, int(rows[(fit.start + fit.stop) // 2])) for fit in walk.fits[:3]]
-    return made + compare_at(
-        name, compare_targets, interleave(ends, refits[1:]) or cuts, reruns, market.index, width
-    )
+    whole = interleave(ends, refits[1:]) or cuts
+
+    def fits_in(cut: Cut) -> int:
+        return max(1, sum(row <= cut[1] for _, row in refits))
+
+    return made + compare_at(name, compare_targets, whole, reruns, market.index, width, fits_in)
 
 
 def _before_listings(market: Market, first: int) -> list[Cut]:

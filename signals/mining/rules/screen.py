@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from signals.compiled import compiled, inlined
+from signals.compiled import compiled
 from signals.mining.rules.conditions import MOST_STEPS, Condition
+from signals.mining.rules.vectors import add_four
 
 MOST_DEPTH, HORIZONS = 3, 3
 LEAST_OCCASIONS = 30
@@ -97,17 +98,6 @@ def _noise(horizons: Sequence[int]) -> np.ndarray:
     )
 
 
-@inlined
-def _fill(table: np.ndarray, pairs: np.ndarray, steps: np.ndarray, gains: np.ndarray) -> None:
-    for row in range(len(steps)):
-        cell = np.uint64(pairs[row] + steps[row])
-        a, b, c, count = gains[row, 0], gains[row, 1], gains[row, 2], gains[row, 3]
-        table[cell, 0] += a
-        table[cell, 1] += b
-        table[cell, 2] += c
-        table[cell, 3] += count
-
-
 @compiled
 def _best_of_each(
     steps: np.ndarray, gains: np.ndarray, sets: np.ndarray, spans: np.ndarray, counts: np.ndarray,
@@ -128,7 +118,8 @@ def _best_of_each(
                 pairs[row] = (steps[a, row] * sizes[b] + steps[b, row]) * MOST_STEPS
         area = sizes[b] * MOST_STEPS
         table[: sizes[a] * area] = 0.0
-        _fill(table, pairs, steps[c], gains)
+        for row in range(len(pairs)):
+            add_four(table, pairs[row] + steps[c, row], gains, row)
         for cell in range(area, sizes[a] * area):  # running totals, one feature at a time
             for k in range(4):
                 table[cell, k] += table[cell - area, k]
