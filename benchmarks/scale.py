@@ -89,7 +89,12 @@ CASES = {  # the command, what is counted, the usual size, and the table of that
     "lead-lag": ("mine lead-lag", "bars", 10_000, lambda count: minutes(count, 2)),
     "volatility": ("mine volatility", "bars", 10_000, minutes),
     "points": ("mine points", "bars", 10_000, minutes),
-    "round-prices": ("mine round-prices", "bars", 10_000, lambda count: minutes(count).round(2)),
+    "round-prices": (
+        "mine round-prices",
+        "bars",
+        10_000,
+        lambda count: minutes(count).round({"close": 2}),
+    ),
     "classify": ("mine classify", "firms", 600, firms),
 }
 

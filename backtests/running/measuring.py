@@ -1,8 +1,10 @@
 """A backtest from start to finish: the figures first, and then the verdict on them."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -34,6 +36,7 @@ from backtests.running.origin import origin_of, versions
 from backtests.running.preparation import prepare
 from backtests.store.tries import Configuration, configuration_of, remember, tried_on, tuning_of
 from backtests.workers import Workers
+from backtests.workers.job import one_thread
 from feeds.errors import InputError
 from feeds.intervals import Interval
 from feeds.loading import load_market, on_the_clock_of
@@ -129,11 +132,17 @@ def measure(strategy: Any, data: Any, settings: Settings, progress: Progress = S
 def guarded_run(
     pipeline: Pipeline, market: Market, settings: Settings, progress: Progress = SILENT
 ) -> Run:
-    with progress.task(f"Running {pipeline.plugin.name}"):
+    with progress.task(f"Running {pipeline.plugin.name}"), _small_matrices():
         run = pipeline(market, keep_walks=True, spread=Workers(settings.jobs).map)
-    with progress.task("Checking for look-ahead"):
+    with progress.task("Checking for look-ahead"), _small_matrices():
         guard(pipeline, market, run)
     return run
+
+
+def _small_matrices() -> ExitStack:
+    """On a model's, BLAS's other threads only spin. SciPy brings a BLAS of its own."""
+    import_module("scipy.linalg")
+    return one_thread(("blas",))
 
 
 def beside_baselines(
@@ -160,7 +169,7 @@ def beside_baselines(
     factors = None if settings.factors is None else factor_fit(account, read_factors(settings))
     random = random_purchases(account, settings.seed, random_runs, workers.cores, progress)
     targets = run.targets or account.as_targets()
-    with progress.task("Explaining"):
+    with progress.task("Explaining"), _small_matrices():
         walks = list(targets.walks.items())[:MOST_EXPLAINED_TICKERS]
         explanations = [explain_walk(ticker, walk) for ticker, walk in walks]
     verdict, text = verdict_of(account, held, None)

@@ -61,11 +61,11 @@ class Job:
             return self.task(self.items[position])
 
 
-def one_thread() -> ExitStack:
-    """Hold BLAS and OpenMP to one thread: more would crowd the cores, and round differently."""
+def one_thread(kinds: tuple[str, ...] = ("blas", "openmp")) -> ExitStack:
+    """Hold these libraries to one thread: more would crowd the cores, and round differently."""
     restore = ExitStack()
     for library in _thread_pools(len(sys.modules)):
-        if (threads := library.num_threads or 1) > 1:
+        if library.user_api in kinds and (threads := library.num_threads or 1) > 1:
             library.set_num_threads(1)
             restore.callback(library.set_num_threads, threads)
     return restore
