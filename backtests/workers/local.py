@@ -132,7 +132,8 @@ def _serve(pipe: Connection, job: Job | None) -> None:
         while True:
             positions, other = pipe.recv()
             job = cloudpickle.loads(other) if other else job
-            pipe.send([job.answer(position) if job else b"" for position in positions])
+            answers = [job.answer(position) if job else b"" for position in positions]
+            pipe.send(answers)
 
 
 def _end_with_the_parent() -> None:

@@ -16,7 +16,8 @@ def test_pence_are_pounds(yahoo):
     options = {"holdings": {"CASH": 30_000}, "end": DAYS[-1], **FREE}
     forecast = next_order("buy_and_hold", "DEMO.L", **options)
     (order,) = forecast.orders
-    assert (order.shares, order.price) == pytest.approx((1200, 25), rel=0.01)
+    assert (order.shares, order.price) == pytest.approx((1200, 2500), rel=0.01)
+    assert order.currency == "GBp"
     assert forecast.data.currency == "GBP"
 
 

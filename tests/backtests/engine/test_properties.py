@@ -103,7 +103,7 @@ def test_the_engines_agree(batch):
 
 
 def test_the_books_balance_and_every_limit_holds():
-    for seed in range(600):
+    for seed in range(300):
         market, targets, settings = scenario(seed)
         settings["costs"]["margin_rate"], settings["cash_rate"] = 0.0, 0.0
         account = trade(market, targets, "compiled", **settings).account

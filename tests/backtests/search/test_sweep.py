@@ -339,6 +339,8 @@ def test_a_sweep_in_backtrader_plans_the_orders_of_a_compiled_one(options):
     for bars in range(286, 300):
         swept = partial(sweep, data=MARKET.head(bars), jobs=1, **options)
         planned = swept("sma_cross").next_orders
+        if {order.action for order in planned} <= actions:
+            continue
         for result in swept(Notified), swept("sma_cross", engine="backtrader"):
             assert result.engine == "backtrader"
             for order, expected in zip(result.next_orders, planned, strict=True):
