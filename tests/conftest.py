@@ -17,6 +17,12 @@ def private_home(tmp_path_factory, monkeypatch):
     tries.forget()
 
 
+@pytest.fixture
+def few_random_purchases(monkeypatch):
+    """As a large market gets. They would take a third of the time of many other tests."""
+    monkeypatch.setattr("backtests.evidence.random_purchase._MOST_CELLS", 0)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real market data, which is not part of the project."""

@@ -7,6 +7,8 @@ import pytest
 from backtests import backtest
 from feeds import InputError, load_market, simulate_bars
 
+pytestmark = pytest.mark.usefixtures("few_random_purchases")
+
 ZONES = [
     *("UTC", "America/New_York", "America/Los_Angeles", "Europe/London", "Europe/Berlin"),
     *("Asia/Kolkata", "Asia/Tokyo", "Australia/Sydney", "Pacific/Auckland"),

@@ -11,6 +11,8 @@ from feeds import Market, load_market, simulate_market
 from feeds.sessions import next_stamp
 from signals import Setup, Signal, UniverseSignal, Vote
 
+pytestmark = pytest.mark.usefixtures("few_random_purchases")
+
 CASES = Path(__file__).with_name("cases")
 
 

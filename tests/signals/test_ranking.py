@@ -16,6 +16,8 @@ from feeds.simulator import simulate_stocks
 from signals import BiasTree, BoostedRank, Model, Ranking, RankingModel, Scores, features
 from tests.helpers import FREE, ragged
 
+pytestmark = pytest.mark.usefixtures("few_random_purchases")
+
 SIX = simulate_market(70, 6)
 RAGGED = ragged(simulate_market(420, 12, seed=1), np.random.default_rng(1))
 SHORT = {"min_train_bars": 120, "refit_bars": 100}

@@ -16,6 +16,8 @@ from backtests.store.tries import tuning_of
 from feeds import simulate_bars, simulate_market
 from signals import Signal
 
+pytestmark = pytest.mark.usefixtures("few_random_purchases")
+
 SWEEP = "sweep --strategy sma_cross --data A.csv --param fast=2:6:2 --param slow=10,30 --jobs 1"
 RUN = "run --strategy sma_cross --quick --json --engine compiled --data"
 

@@ -16,6 +16,8 @@ from backtests.store import journal
 from feeds import simulate_bars
 from tests.helpers import flat_bars
 
+pytestmark = pytest.mark.usefixtures("few_random_purchases")
+
 STORED = Path(__file__).parents[1] / "store" / "stored"
 BARS = simulate_bars(900, seed=4)
 HALF = """from signals import Signal

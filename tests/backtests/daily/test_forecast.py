@@ -15,6 +15,8 @@ from strategies import SignalStrategy, Trading
 from strategies.sma_cross import SmaCross
 from tests.helpers import FREE, flat_bars
 
+pytestmark = pytest.mark.usefixtures("few_random_purchases")
+
 RSI_DIP = Path(__file__).parents[3] / "examples" / "rsi_dip.py"
 
 

@@ -21,6 +21,8 @@ from strategies import SignalStrategy
 from strategies.sma_cross import SmaCross
 from tests.helpers import FREE, bars_of
 
+pytestmark = pytest.mark.usefixtures("few_random_purchases")
+
 BARS = simulate_bars(300, seed=5).round(4)
 
 

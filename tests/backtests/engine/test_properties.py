@@ -13,6 +13,8 @@ from feeds.sessions import session_ends
 from strategies.core.trading.book import DELISTED, OPEN, RUIN
 from tests.helpers import GivenSetup, ragged, trade
 
+pytestmark = pytest.mark.usefixtures("few_random_purchases")
+
 
 def scenario(seed):
     random = np.random.default_rng(seed)

@@ -20,6 +20,8 @@ from feeds.simulator import simulate_market, simulate_stocks
 from signals import Model, Signal
 from tests.helpers import bars_of, trade
 
+pytestmark = pytest.mark.usefixtures("few_random_purchases")
+
 FAST = {"reruns": 39, "jobs": 1}
 NOISE = simulate_market(700, seed=3)
 TRENDING = simulate_market(1200, pattern="trend", strength=0.005)

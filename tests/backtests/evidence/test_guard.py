@@ -17,6 +17,8 @@ from feeds import simulate_market
 from signals import Model, Signal, UniverseSignal
 from strategies import SignalStrategy
 
+pytestmark = pytest.mark.usefixtures("few_random_purchases")
+
 
 def run_guarded(strategy, tickers=1):
     market = simulate_market(700, tickers, seed=5)

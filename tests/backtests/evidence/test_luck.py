@@ -23,6 +23,8 @@ from signals.targets import Targets
 from strategies.core.plugins.discovery import load_plugin
 from strategies.core.trading.costs import Costs
 
+pytestmark = pytest.mark.usefixtures("few_random_purchases")
+
 FREE = Terms(costs=Costs(commission_bps=0, slippage_bps=0))
 
 

@@ -21,6 +21,8 @@ from feeds.simulator import simulate_stocks
 from strategies.core.plugins.discovery import load_plugin
 from tests.helpers import FREE, ragged
 
+pytestmark = pytest.mark.usefixtures("few_random_purchases")
+
 SMALL = {"depth": 1, "reruns": 19, "jobs": 1}
 NOISE = simulate_market(700, seed=3)
 PLANTED, SIDES = planted_rule(12, 1200, 840)

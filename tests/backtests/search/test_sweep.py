@@ -23,6 +23,8 @@ from strategies.core.plugins.discovery import load_plugin
 from strategies.core.trading.costs import Costs
 from strategies.sma_cross import SmaCross
 
+pytestmark = pytest.mark.usefixtures("few_random_purchases")
+
 MARKET = simulate_market(900, seed=4)
 GRID = {"fast": "2,5,12", "slow": [20, 45], "stop_loss": [None, 0.02], "allow_short": "false,true"}
 FIGURES = ["total_return", "cagr", "sharpe", "max_drawdown", "trades"]

@@ -25,6 +25,8 @@ distributed = pytest.importorskip("distributed")
 
 from backtests.workers import cluster as cluster_module  # noqa: E402
 
+pytestmark = pytest.mark.usefixtures("few_random_purchases")
+
 PLUGIN = """
 import os
 from pathlib import Path

@@ -14,6 +14,8 @@ from strategies import SignalStrategy, Trading
 from strategies.core.plugins.discovery import load_plugin
 from tests.helpers import in_new_process
 
+pytestmark = pytest.mark.usefixtures("few_random_purchases")
+
 EXAMPLES = Path(__file__).parents[4] / "examples"
 RULE = (EXAMPLES / "above_trend.py").read_text()
 

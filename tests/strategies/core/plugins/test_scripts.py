@@ -12,6 +12,8 @@ from feeds import simulate_bars
 from strategies.core.plugins.discovery import load_plugin
 from tests.helpers import in_new_process
 
+pytestmark = pytest.mark.usefixtures("few_random_purchases")
+
 BARS = simulate_bars(60)
 HOLD = """
 import backtrader as bt
