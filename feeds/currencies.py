@@ -79,8 +79,9 @@ def in_one_currency(
         for ticker, code in zip(market.tickers, codes, strict=True)
         if code != wanted
     }
-    notes = [*market.notes, *notes]
-    converted = replace(market, **arrays, currency=wanted, listings=listings, notes=tuple(notes))
+    converted = replace(
+        market, **arrays, currency=wanted, listings=listings, notes=(*market.notes, *notes)
+    )
     return converted.select(market.tickers)
 
 

@@ -9,8 +9,7 @@ from feeds.calendars import Exchange, exchange_in, exchange_named, exchange_of
 from feeds.errors import InputError
 from feeds.intervals import DAY, WEEK, Interval
 from feeds.market import Market
-
-_RECENT_DAYS = 250
+from feeds.sessions import RECENT_DAYS
 
 
 def resample(market: Market, wanted: Interval, calendar: str | None = None) -> Market:
@@ -61,7 +60,7 @@ def _exchange(market: Market, calendar: str | None) -> Exchange | None:
     if calendar:
         return exchange_named(calendar)
     zone = market.timezone or market.zones.get(market.tickers[0])
-    return exchange_of(market.index.normalize().unique()[-_RECENT_DAYS:], exchange_in(zone))
+    return exchange_of(market.index.normalize().unique()[-RECENT_DAYS:], exchange_in(zone))
 
 
 def _is_unfinished(

@@ -14,8 +14,8 @@ from feeds.market import Market
 
 Period = Literal["week", "month", "quarter", "year"]
 
-_RECENT_DAYS = 250  # by whose holidays an exchange is recognised
-_LONGEST_CLOSURE = 12 * DAY
+RECENT_DAYS = 250  # by whose holidays an exchange is recognised
+LONGEST_CLOSURE = 12 * DAY
 
 
 def period_starts(index: pd.DatetimeIndex, period: Period) -> np.ndarray:
@@ -66,7 +66,7 @@ def next_stamp(
         closes = (exchange := exchange_in(zone)) and exchange.early_close(last.normalize())
         if not (closes and last + bar.length >= closes):
             return last + bar.length
-    return _next_day(tuple(days.unique()[-_RECENT_DAYS:]), zone) + begins + hours.first
+    return _next_day(tuple(days.unique()[-RECENT_DAYS:]), zone) + begins + hours.first
 
 
 def _day_begins(index: pd.DatetimeIndex) -> pd.Timedelta:
@@ -79,7 +79,7 @@ def _day_begins(index: pd.DatetimeIndex) -> pd.Timedelta:
 @lru_cache(maxsize=64)
 def _next_day(recent: tuple[pd.Timestamp, ...], zone: str | None) -> pd.Timestamp:
     days = pd.DatetimeIndex(recent)
-    first, last = days[-1] + DAY, days[-1] + _LONGEST_CLOSURE
+    first, last = days[-1] + DAY, days[-1] + LONGEST_CLOSURE
     usual = usual_days(days, first, last)
     if exchange := exchange_of(days, exchange_in(zone)):
         hours, until = exchange.hours(first, last)

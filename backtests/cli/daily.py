@@ -112,7 +112,6 @@ class _Morning:
         if any(is_same(other, made) for other in self.made):
             return journal.append(made)  # two commands have come to mean one strategy
         require_own_account(made, self.made)
-        require_fills_known(made, self._recorded)
         verdict, tested = getattr(past, "verdict", "edge"), past and past.origin.source_sha256
         notes = list(made.notes)
         if verdict != "edge":
@@ -120,6 +119,7 @@ class _Morning:
         if tested and tested != made.origin.source_sha256:
             notes.append("The plugin's source has changed since it was last tested or recorded.")
         for last in (one.account for one in self._recorded if is_same(one.latest, made)):
+            require_fills_known(made, last)
             if holdings and last.holdings_file not in (None, made.holdings_file):
                 notes.append(f"--all will now start from these holdings, not {last.holdings_file}.")
         self._screen.show(forecast_document(made := made.updated(notes=notes)))

@@ -4,7 +4,6 @@ import csv
 import os
 import re
 from collections.abc import Iterator, Mapping
-from itertools import takewhile
 from typing import NamedTuple
 
 import pandas as pd
@@ -126,13 +125,13 @@ def _rows(text: str, delimiter: str, name: str) -> Iterator[_Row]:
 
 def _ending_cash(lines: list[list[str]]) -> list[_Row]:
     """Of a Flex query, whose summary in the base currency stands for all its rows."""
-    rows = []
-    for at, header in ((at, line) for at, line in enumerate(lines) if "EndingCash" in line):
-        for line in takewhile(lambda line: len(line) == len(header), lines[at + 1 :]):  # noqa: B023
-            cell = dict(zip(header, line, strict=True))
-            if not _is_given(cell["EndingCash"]):
-                break
+    rows, header = list[_Row](), list[str]()
+    for line in lines:
+        cell = dict(zip(header, line, strict=True)) if len(line) == len(header) else {}
+        if cell and _is_given(cell["EndingCash"]):
             rows.append(_Row("", cell["EndingCash"], [], currency=cell.get("CurrencyPrimary")))
+        else:
+            header = line if "EndingCash" in line else []
     return [row._replace(currency=None) for row in rows if row.currency == "BASE_SUMMARY"] or rows
 
 

@@ -104,20 +104,19 @@ def require_own_account(made: Forecast, earlier: Iterable[Forecast]) -> None:
             )
 
 
-def require_fills_known(made: Forecast, strategies: Iterable[Followed]) -> None:
-    """Holdings from before the last orders would have them placed a second time."""
-    if not made.holdings_file or "end" in made.origin.options:
+def require_fills_known(made: Forecast, last: Forecast) -> None:
+    """Holdings from before the `last` orders would have them placed a second time."""
+    if not made.holdings_file or made.holdings_file != last.holdings_file:
         return
+    is_live = "end" not in made.origin.options | last.origin.options
+    is_due = is_live and last.session and last.as_of < made.as_of
+    has_orders = any(order.shares and order.kind == "market" for order in last.orders)
     saved = pd.Timestamp(Path(made.holdings_file).stat().st_mtime, unit="s", tz="UTC")
-    for last in (one.account for one in strategies if is_same(one.latest, made)):
-        is_due = last.session and last.as_of < made.as_of and "end" not in last.origin.options
-        has_orders = any(order.shares and order.kind == "market" for order in last.orders)
-        is_its_file = last.holdings_file == made.holdings_file
-        if is_due and has_orders and is_its_file and saved < pd.Timestamp(last.made_at):
-            raise InputError(
-                f"{made.holdings_file} has not changed since the orders for {last.session}, so it "
-                "lacks their fills. Export it anew; or save it again, if you placed none."
-            )
+    if is_due and has_orders and saved < pd.Timestamp(last.made_at):
+        raise InputError(
+            f"{made.holdings_file} has not changed since the orders for {last.session}, so it "
+            "lacks their fills. Export it anew; or save it again, if you placed none."
+        )
 
 
 def named(strategies: list[Followed], name: str) -> Followed:

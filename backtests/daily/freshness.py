@@ -12,12 +12,12 @@ from feeds.extra import OWN_COLUMNS
 from feeds.intervals import DAY, Interval
 from feeds.market import Market
 from feeds.schedule import NextBar, Schedule, schedules
+from feeds.sessions import LONGEST_CLOSURE
 from feeds.settings import DataOptions
 from feeds.wording import some
 
 _GONE_AFTER = pd.Timedelta(days=365)
 _DELISTED_AFTER = pd.Timedelta(days=30)  # where --members vouches that the list has such tickers
-_LONGEST_HOLIDAY = pd.Timedelta(days=12)
 _RECENT_VALUES, _LATE = 260, 1.5
 
 
@@ -143,7 +143,7 @@ def _overdue_extras(market: Market) -> Iterator[tuple[str, pd.Timestamp]]:
             if not len(gaps):
                 continue
             # One long hole is no habit, unless a holiday could have made it.
-            longest = min(gaps.max(), max(2 * gaps.nlargest(2).iloc[-1], _LONGEST_HOLIDAY))
+            longest = min(gaps.max(), max(2 * gaps.nlargest(2).iloc[-1], LONGEST_CLOSURE))
             if market.index[-1] - known[-1] > max(longest, _LATE * gaps.median()):
                 name = extra.name if extra.is_price else f"{extra.name}.{column}"
                 yield name, has_value.index[has_value][-1]

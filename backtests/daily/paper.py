@@ -40,8 +40,8 @@ class Paper(NamedTuple):
             gaps = np.divide(opens, tape.mark[bar - 1], out=np.ones(len(opens)), where=opens > 0)
             kept = account.weights[bar - 1] * np.where(np.isfinite(gaps), gaps, 1.0)
             worth = 1 + (kept - account.weights[bar - 1]).sum()
-            own = fills[(fills["bar"] == bar) & (fills["kind"] == OPEN)]
-            paid = (own["fee"] + own["shares"] * (own["price"] - own["quote"])).sum() / before
+            is_at_open = (fills["bar"] == bar) & (fills["kind"] == OPEN)
+            own, paid = fills[is_at_open], account.fill_costs[is_at_open].sum() / before
             np.add.at(kept, own["ticker"], own["shares"] * own["quote"] / before)
             entering = _cost_of_buying(kept / worth, window)
             returns[1] = (1 + returns[1]) / (worth - paid) * (1 - entering) - 1
@@ -52,9 +52,14 @@ class Paper(NamedTuple):
         return np.cumprod(1 + self.returns)
 
 
+def holding(targets: Targets, window: Window) -> Account:
+    """The account that holds these weights, with the leverage that they need."""
+    gross = np.nansum(np.abs(targets.values), axis=1).max()
+    trading = Trading(leverage=float(np.clip(gross, 1, 4)))
+    return Engine(window).follow(targets, trading).advance().account()
+
+
 def _cost_of_buying(weights: np.ndarray, window: Window) -> float:
     market = window.market.head(window.start + 2)
     targets = Targets(np.tile(weights, (len(market), 1)), 1.0)
-    trading = Trading(leverage=float(np.clip(np.abs(weights).sum(), 1, 4)))
-    engine = Engine(replace(window, market=market)).follow(targets, trading)
-    return float(engine.advance().account().trading_costs[1])
+    return float(holding(targets, replace(window, market=market)).trading_costs[1])

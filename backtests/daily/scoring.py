@@ -17,8 +17,7 @@ from backtests.core.text import stamp
 from backtests.daily.following import Followed, keeps
 from backtests.daily.forward import Status, curves_of, forward_test, promise_of, years_to_confirm
 from backtests.daily.freshness import deadline
-from backtests.daily.paper import Paper
-from backtests.engine.engine import Engine
+from backtests.daily.paper import Paper, holding
 from backtests.engine.pipeline import Pipeline
 from backtests.engine.window import Window
 from backtests.running.origin import recorded_call
@@ -29,7 +28,6 @@ from feeds.schedule import schedules
 from signals.outputs import carry_forward
 from signals.targets import REBALANCE, Targets
 from strategies.core.trading.inputs import tape_of
-from strategies.core.trading.settings import Trading
 
 
 class Forward(Record):
@@ -208,6 +206,4 @@ class _TrackRecord:
                 values[own] = self._weights(entry)
         values[: row + 1] = np.nan_to_num(carry_forward(values[: row + 1])[-1])
         targets = Targets(carry_forward(values), 1.0, parts={REBALANCE: 1.0 * ~np.isnan(values)})
-        trading = Trading(leverage=min(max(1.0, np.nansum(np.abs(values), axis=1).max()), 4))
-        window = Window(market, row, terms_for(self._settings))
-        return Paper.of(Engine(window).follow(targets, trading).advance().account())
+        return Paper.of(holding(targets, Window(market, row, terms_for(self._settings))))

@@ -111,10 +111,15 @@ class Account:
         return totals * np.r_[0.0, self._per_equity[:-1]]
 
     @cached_property
+    def fill_costs(self) -> np.ndarray:
+        """The commission, tax and slippage of each fill, in money."""
+        fills = self.fills
+        return fills["fee"] + fills["shares"] * (fills["price"] - fills["quote"])
+
+    @cached_property
     def trading_costs(self) -> np.ndarray:
         """Commission, tax and slippage on each bar, as a return."""
-        fills = self.fills
-        return self.per_bar(fills["fee"] + fills["shares"] * (fills["price"] - fills["quote"]))
+        return self.per_bar(self.fill_costs)
 
     @cached_property
     def borrow_costs(self) -> np.ndarray:

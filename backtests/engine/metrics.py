@@ -95,7 +95,7 @@ def figures_of(tallies: np.ndarray, bars: int, per_year: float) -> dict[str, Any
 
 
 def metrics_of(account: Account) -> Metrics:
-    window, profits, fills = account.window, account.profits, account.fills
+    window, profits = account.window, account.profits
     bars, per_year, end = len(window) - 1, window.bars_per_year, np.array([len(window) - 1])
     (raw,) = (whole,) = tallies_of(account.equity, window.cash_return, end)
     if window.cash_return.any():
@@ -107,7 +107,7 @@ def metrics_of(account: Account) -> Metrics:
         exposure=account.exposure,
         volatility=deviation(raw[TOTAL], raw[SQUARES], bars) * per_year**0.5,
         win_rate=(profits > 0).mean() if len(profits) else None,
-        costs_paid=(fills["fee"] + fills["shares"] * (fills["price"] - fills["quote"])).sum(),
+        costs_paid=account.fill_costs.sum(),
         contributed=account.flows.sum(),
         money_weighted_return=_money_weighted(account) if window.terms.contribution else None,
     )
